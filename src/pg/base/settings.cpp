@@ -1,0 +1,23 @@
+#include "pg/base/settings.hpp"
+
+#include <climits>
+
+#include "pg/base/postgres.hpp"
+
+namespace spindle::pg {
+
+Settings settings;
+
+void define_settings() {
+  DefineCustomIntVariable("sd.segment_capacity", "Rows at which a new table's segment splits.", nullptr,
+                          &settings.segment_capacity, settings.segment_capacity, 2, INT_MAX, PGC_USERSET, 0, nullptr,
+                          nullptr, nullptr);
+  DefineCustomBoolVariable("sd.local_only", "Queries see only the rows that this site stores.", nullptr,
+                           &settings.local_only, settings.local_only, PGC_USERSET, 0, nullptr, nullptr, nullptr);
+  DefineCustomBoolVariable("sd.propagate_ddl", "Schema changes run at every site.", nullptr, &settings.propagate_ddl,
+                           settings.propagate_ddl, PGC_SUSET, GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE, nullptr, nullptr,
+                           nullptr);
+  MarkGUCPrefixReserved("sd");
+}
+
+}  // namespace spindle::pg

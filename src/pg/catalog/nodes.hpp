@@ -1,0 +1,36 @@
+// The nodes of this database, as sd.node_entry has them. Cached until that table changes.
+#pragma once
+
+#include "core/base/ids.hpp"
+#include "pg/base/postgres.hpp"
+
+namespace spindle::pg {
+
+using core::NodeId;
+
+enum class NodeRole : uint8_t { kServer, kClient, kPeer };
+
+struct NodeEntry {
+  NodeId id{};
+  std::string name;
+  std::string url;  // With its password: never shown to users.
+  NodeRole role = NodeRole::kPeer;
+  bool leaving = false;  // Being drained: it takes no new segments.
+};
+
+// Whether this database has the extension and this site is one of its nodes. If not, every hook stands aside.
+// False outside a transaction.
+bool is_scalable_database();
+
+// These require a scalable database.
+NodeId this_node();
+// Throws if the node is not, or no longer, a member.
+NodeEntry node_entry(NodeId id);
+// In order of id, which is the order in which to lock.
+std::vector<NodeEntry> node_entries();
+std::vector<NodeId> all_nodes();
+
+// A relation in schema sd, or InvalidOid without the extension.
+Oid dictionary_relation(const char* name);
+
+}  // namespace spindle::pg

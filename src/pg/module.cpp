@@ -1,0 +1,23 @@
+// Loads the extension: every subsystem installs its hooks here.
+#include "pg/base/error.hpp"
+#include "pg/base/settings.hpp"
+#include "pg/base/shared_memory.hpp"
+
+#pragma GCC visibility push(default)
+extern "C" {
+PG_MODULE_MAGIC;
+void _PG_init();  // NOLINT(bugprone-reserved-identifier): PostgreSQL looks for this name.
+}
+#pragma GCC visibility pop
+
+void _PG_init() {
+  using namespace spindle::pg;
+  entry([] {
+    if (!process_shared_preload_libraries_in_progress) {
+      throw Error{ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "spindle must be loaded when the server starts"}.hint(
+          "Add it to shared_preload_libraries, and restart the server.");
+    }
+    define_settings();
+    SharedArea::install_all();
+  });
+}

@@ -1,0 +1,65 @@
+// A libpq connection whose every wait heeds cancel, statement_timeout and shutdown.
+#pragma once
+
+#include "pg/base/error.hpp"
+#include "pg/base/sql.hpp"
+
+extern "C" {
+#include "libpq-fe.h"
+}
+
+namespace spindle::pg {
+
+// Where to connect, and what to call it in errors.
+struct Address {
+  std::string node_name;
+  std::string url;
+  std::string database;  // Replaces the URL's, unless empty.
+};
+
+// 08006, naming the node.
+Error unreachable(const std::string& node_name, const std::string& cause);
+
+class Connection {
+ public:
+  // Throws unreachable() within a few seconds.
+  explicit Connection(Address address);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection();
+
+  // Runs SQL outside the distributed transaction, as the URL's role, and returns the last statement's rows.
+  // Without parameters it may be several statements. An error keeps its SQLSTATE.
+  TextRows query(const std::string& sql, const TextRow& parameters = {});
+
+  // Sends a statement that answers by entering COPY BOTH mode.
+  void start_stream(const std::string& sql);
+
+  // Sends what is buffered and receives what has come, waiting at most `timeout` for either to be possible.
+  // Throws unreachable() if the connection breaks, or if it stays silent and the node answers no other either.
+  void exchange(std::chrono::milliseconds timeout);
+
+  // Asks the other side to stop its current work. Best effort.
+  void cancel();
+
+  [[nodiscard]] PGconn* get() const { return connection_.get(); }
+  [[nodiscard]] const Address& address() const { return address_; }
+  [[nodiscard]] Error broken() const;
+
+ private:
+  using Handle = std::unique_ptr<PGconn, void (*)(PGconn*)>;
+  using Result = std::unique_ptr<PGresult, void (*)(PGresult*)>;
+
+  [[nodiscard]] Handle start_connecting() const;
+  void check_node_answers() const;
+  Result next_result();
+  [[nodiscard]] Error error_of(const PGresult* result) const;
+
+  Address address_;
+  Handle connection_;
+  std::unique_ptr<WaitEventSet, void (*)(WaitEventSet*)> events_;  // Reused: making one costs four system calls.
+  bool awaits_writable_ = false;
+  std::chrono::milliseconds silence_{0};
+};
+
+}  // namespace spindle::pg

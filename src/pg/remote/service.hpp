@@ -1,0 +1,73 @@
+// The one way in which sites work for each other.
+//
+// A service is a named function from bytes to bytes. The origin of a transaction calls it at a node, where a
+// participant backend runs it as the caller's role, inside that node's part of the transaction:
+//
+//   const Service kCountRows{"growth.count_rows", [](core::Reader& request, core::Writer& reply) { ... }};
+//   auto rows = core::decode<int64_t>(kCountRows.call(node, core::encode(RelationName::of(relid))));
+//
+// Savepoints, cancel, lock_timeout, errors and the atomic commit follow by themselves. A participant sees only the
+// rows stored at its site, propagates no DDL, and never calls another node. A call to this node runs in place.
+#pragma once
+
+#include "core/base/wire.hpp"
+#include "pg/base/sql.hpp"
+#include "pg/catalog/nodes.hpp"
+
+namespace spindle::pg {
+
+struct Exchange;
+
+// The answer to a request that is under way. Dropping it drops the answer, but not a failure: that fails the commit.
+class Reply {
+ public:
+  explicit Reply(std::shared_ptr<Exchange> exchange) : exchange_(std::move(exchange)) {}
+
+  // Waits, and throws what the service threw. The bytes live as long as this object.
+  [[nodiscard]] std::string_view get() const;
+  void wait() const { (void)get(); }
+
+ private:
+  std::shared_ptr<Exchange> exchange_;
+};
+
+// Whether the participant's transaction stays open after a request that wrote nothing, and so keeps its locks
+// and snapshots. One that does not needs no message at commit.
+enum class Stay : uint8_t { kNo, kYes };
+
+class Service {
+ public:
+  using Handler = void (*)(core::Reader& request, core::Writer& reply);
+
+  // Declared at namespace scope. Handlers find an active snapshot.
+  Service(std::string_view name, Handler handler) noexcept;
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+
+  // Returns without waiting, so that nodes work at the same time. A node serves its requests in order.
+  [[nodiscard]] Reply send(NodeId node, std::string request, Stay stay = Stay::kYes) const;
+  std::string call(NodeId node, std::string request, Stay stay = Stay::kYes) const;
+  // At all these nodes at once. The replies are in the same order.
+  std::vector<std::string> call_each(std::span<const NodeId> nodes, const std::string& request,
+                                     Stay stay = Stay::kYes) const;
+
+  // Throws if no service has that id.
+  static Handler find(uint32_t id);
+
+ private:
+  uint32_t id_;
+  Handler handler_;
+  const Service* next_;
+};
+
+// Whether this backend works for another site's transaction.
+bool is_participant();
+
+// run_sql_as_site at any node, as part of this transaction.
+TextRows run_sql_at(NodeId node, const std::string& sql, const TextRow& parameters = {});
+
+// Brings this backend's command counter up to the participants'. Needed after they ran SQL that wrote rows of a
+// scalable table, a rewrite for instance, or this transaction's next statements would not see those rows.
+void catch_up_command_counter();
+
+}  // namespace spindle::pg

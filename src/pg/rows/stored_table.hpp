@@ -1,0 +1,37 @@
+// The rows of a table that this site stores, beneath triggers, constraints and row security.
+#pragma once
+
+#include "pg/base/handles.hpp"
+#include "pg/rows/row_codec.hpp"
+
+namespace spindle::pg {
+
+// Keeps the indexes up to date, so unique ones still refuse a duplicate. A local: it holds the relation open.
+class StoredTable {
+ public:
+  // The caller holds RowExclusiveLock or stronger.
+  explicit StoredTable(Oid relid);
+  StoredTable(const StoredTable&) = delete;
+  StoredTable& operator=(const StoredTable&) = delete;
+  ~StoredTable();
+
+  [[nodiscard]] Relation relation() const { return relation_.get(); }
+  [[nodiscard]] const RowCodec& codec() const { return codec_; }
+  // An empty slot for the table's rows, which lives as long as this object.
+  TupleTableSlot* make_slot();
+
+  // Inserts a block of whole rows, and returns where each was put.
+  std::vector<ItemPointerData> insert(std::string_view block, CommandId command);
+
+  // Adds the index entries of a row that was just stored.
+  void index(TupleTableSlot* row, bool only_summarizing = false);
+
+ private:
+  OpenRelation relation_;
+  RowCodec codec_;
+  EState* executor_;
+  ResultRelInfo* target_;
+  int exceptions_ = std::uncaught_exceptions();
+};
+
+}  // namespace spindle::pg
