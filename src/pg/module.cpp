@@ -2,6 +2,7 @@
 #include "pg/base/error.hpp"
 #include "pg/base/settings.hpp"
 #include "pg/base/shared_memory.hpp"
+#include "pg/workers/launcher.hpp"
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -19,5 +20,6 @@ void _PG_init() {
     }
     define_settings();
     SharedArea::install_all();
+    install_launcher();
   });
 }
