@@ -9,11 +9,26 @@
 namespace spindle::cli {
 namespace {
 
-Command single_user_server(const Cluster& cluster, const fs::path& data, const Settings& settings) {
-  Command command = {runtime_postgres(cluster), "--single", "-D", data};
+void append_settings(Command& command, const Settings& settings) {
   for (const auto& [name, value] : settings) command.insert(command.end(), {"-c", fmt::format("{}={}", name, value)});
+}
+
+// `overrides` take effect, but the server checks the `settings` that they replace all the same.
+Command single_user_server(const Cluster& cluster, const fs::path& data, const Settings& settings,
+                           const Settings& overrides = {}) {
+  Command command = {runtime_postgres(cluster), "--single", "-D", data};
+  append_settings(command, settings);
+  append_settings(command, overrides);
   command.emplace_back(kMaintenanceDatabase);
   return command;
+}
+
+void run_trial(const Command& server) {
+  const Outcome outcome = run(server);
+  // A bad setting of an extension draws only a warning.
+  if (outcome.succeeded && outcome.output.find("WARNING:") == std::string::npos) return;
+  const size_t banner = outcome.output.find("\nPostgreSQL stand-alone backend");
+  fail("the server refuses these settings:\n{}", outcome.output.substr(0, banner));
 }
 
 void run_step(const Site& site, const Command& command, const std::string& input) {
@@ -58,14 +73,15 @@ void create_data_directory(const Cluster& cluster, const Site& site) {
 }
 
 void try_settings(const Cluster& cluster, const Site& idle_site) {
-  Settings settings = effective_settings(cluster.settings);
-  // A bad setting of an extension draws only a warning.
-  settings.insert({{"log_line_prefix", ""}, {"log_checkpoints", "off"}});
-  const Outcome outcome = run(single_user_server(cluster, idle_site.data, settings));
-  if (!outcome.succeeded || outcome.output.find("WARNING:") != std::string::npos) {
-    const size_t banner = outcome.output.find("\nPostgreSQL stand-alone backend");
-    fail("the server refuses these settings:\n{}", outcome.output.substr(0, banner));
-  }
+  const Settings settings = effective_settings(cluster.settings);
+  const Settings plain_log = {{"log_min_messages", "warning"}, {"log_line_prefix", ""}, {"log_checkpoints", "off"}};
+  run_trial(single_user_server(cluster, idle_site.data, settings, plain_log));
+
+  // Only a postmaster loads certificates and weighs settings against each other. Asked for this value, it does both
+  // and then exits without listening, but it keeps warnings to itself.
+  Command postmaster = {runtime_postgres(cluster), "-D", idle_site.data, "-C", "shared_memory_size"};
+  append_settings(postmaster, settings);
+  run_trial(postmaster);
 }
 
 }  // namespace spindle::cli
