@@ -20,6 +20,11 @@ has_apt() { command -v apt-get >/dev/null; }
 
 is_installed() { [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
 
+apt_get() { as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@" >&2; }
+
+# One unreachable source need not stop us: the installation says what it cannot find.
+update_package_lists() { apt_get update || true; }
+
 # Installs those of the packages that are missing. Without apt it can only list them.
 need_packages() {
   if ! has_apt; then
@@ -32,10 +37,8 @@ need_packages() {
   done
   ((${#missing[@]} > 0)) || return 0
   echo "dev: installing ${missing[*]}" >&2
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
-  # One unreachable source need not stop us: the installation says what it cannot find.
-  as_root "${apt[@]}" update || true
-  as_root "${apt[@]}" install --yes --no-install-recommends "${missing[@]}"
+  update_package_lists
+  apt_get install --yes --no-install-recommends "${missing[@]}"
 }
 
 need_build_packages() {
