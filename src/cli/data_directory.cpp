@@ -9,14 +9,10 @@
 namespace spindle::cli {
 namespace {
 
-void append_settings(Command& command, const Settings& settings) {
-  for (const auto& [name, value] : settings) command.insert(command.end(), {"-c", fmt::format("{}={}", name, value)});
-}
-
 // `overrides` take effect, but the server checks the `settings` that they replace all the same.
 Command single_user_server(const Cluster& cluster, const fs::path& data, const Settings& settings,
                            const Settings& overrides = {}) {
-  Command command = {runtime_postgres(cluster), "--single", "-D", data};
+  Command command = server_command(cluster, data, {"--single"});
   append_settings(command, settings);
   append_settings(command, overrides);
   command.emplace_back(kMaintenanceDatabase);
@@ -79,7 +75,7 @@ void try_settings(const Cluster& cluster, const Site& idle_site) {
 
   // Only a postmaster loads certificates and weighs settings against each other. Asked for this value, it does both
   // and then exits without listening, but it keeps warnings to itself.
-  Command postmaster = {runtime_postgres(cluster), "-D", idle_site.data, "-C", "shared_memory_size"};
+  Command postmaster = server_command(cluster, idle_site.data, {"-C", "shared_memory_size"});
   append_settings(postmaster, settings);
   run_trial(postmaster);
 }

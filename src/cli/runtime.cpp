@@ -9,6 +9,8 @@ fs::path in_runtime(const Cluster& cluster, const fs::path& installed) {
   return cluster.directory / "runtime" / installed.relative_path();
 }
 
+fs::path runtime_postgres(const Cluster& cluster) { return in_runtime(cluster, installed_program("postgres")); }
+
 fs::path built_extension_directory() {
   return fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "spindle";
 }
@@ -36,7 +38,21 @@ void link_missing_entries(const fs::path& source, const fs::path& target) {
 
 fs::path installed_program(std::string_view name) { return fs::path(SPINDLE_PG_BINDIR) / name; }
 
-fs::path runtime_postgres(const Cluster& cluster) { return in_runtime(cluster, installed_program("postgres")); }
+Command server_command(const Cluster& cluster, const fs::path& data, const Command& mode) {
+  Command server = {runtime_postgres(cluster)};
+  server.insert(server.end(), mode.begin(), mode.end());
+  server.insert(server.end(), {"-D", data});
+  if (SPINDLE_PG_MAJOR >= 18) {
+    // A server whose paths were patched in after compiling, as conda does, ignores where its executable lies.
+    append_settings(server, {{"dynamic_library_path", in_runtime(cluster, SPINDLE_PG_PKGLIBDIR)},
+                             {"extension_control_path", in_runtime(cluster, SPINDLE_PG_SHAREDIR)}});
+  }
+  return server;
+}
+
+void append_settings(Command& server, const Settings& settings) {
+  for (const auto& [name, value] : settings) server.insert(server.end(), {"-c", fmt::format("{}={}", name, value)});
+}
 
 void refresh_runtime(const Cluster& cluster) {
   const fs::path built = built_extension_directory();

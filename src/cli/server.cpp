@@ -89,7 +89,7 @@ std::optional<std::string> launch_server(const Cluster& cluster, const Site& sit
   fs::remove(pid_file(site));
   const File log(site.log, O_RDWR | O_CREAT | O_APPEND);
   const auto log_start = static_cast<off_t>(fs::file_size(site.log));
-  const pid_t child = launch({runtime_postgres(cluster), "-D", site.data}, log);
+  const pid_t child = launch(server_command(cluster, site.data), log);
   if (await_service(cluster, site, [&] { return has_ended(child); })) return std::nullopt;
   return log.read_from(log_start);
 }

@@ -13,8 +13,8 @@ namespace {
 
 // These would move a site's files, open it to the network or weaken its authentication.
 constexpr auto kManagedNames = std::to_array<std::string_view>(
-    {"config_file", "data_directory", "external_pid_file", "hba_file", "ident_file", "include", "include_dir",
-     "include_if_exists", "listen_addresses", "password_encryption", "port"});
+    {"config_file", "data_directory", "dynamic_library_path", "extension_control_path", "external_pid_file", "hba_file",
+     "ident_file", "include", "include_dir", "include_if_exists", "listen_addresses", "password_encryption", "port"});
 
 bool is_setting_name(std::string_view name) {
   return !name.empty() && std::ranges::all_of(name, [](unsigned char letter) {

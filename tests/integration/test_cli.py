@@ -135,10 +135,12 @@ class TestUp:
         connection = single.connect()
         connection.execute("CREATE EXTENSION citext")
         assert value(connection, "SELECT 'A'::citext = 'a'")
-        places = dict(rows(connection, "SELECT name, setting FROM pg_config"))
-        for place in "BINDIR", "PKGLIBDIR", "SHAREDIR":
-            assert pathlib.Path(places[place]).resolve().is_relative_to(single.directory.resolve())
-        assert all(os.path.exists(f"{places['BINDIR']}/{program}") for program in ("pg_dump", "pg_dumpall"))
+        process = pathlib.Path(f"/proc/{single.postmaster(1)}")
+        programs = pathlib.Path(value(connection, "SELECT setting FROM pg_config WHERE name = 'BINDIR'"))
+        assert all((programs / name).exists() for name in ("pg_dump", "pg_dumpall"))
+        maps = value(connection, "SELECT pg_read_file(%s)", [str(process / "maps")])
+        (library,) = set(re.findall(r"\S+/spindle\.so", maps))
+        assert pathlib.Path(library).is_relative_to(single.directory.resolve())
 
 
 class TestUsers:
