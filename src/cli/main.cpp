@@ -39,7 +39,9 @@ class CommandLine {
  private:
   CLI::App* add_command(const std::string& name, const std::string& description, const std::function<void()>& action) {
     CLI::App* command = app_.add_subcommand(name, description);
-    command->add_option("DIR", directory_, "The cluster's directory")->required();
+    command->add_option("DIR", directory_, "The cluster's directory")->required()->check([](const std::string& name) {
+      return name.empty() ? "is empty" : "";
+    });
     return command->callback([=] {
       if (name != "sql") forget_postgres_environment();  // They are meant for psql.
       action();

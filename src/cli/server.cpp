@@ -24,17 +24,18 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kPollInterval = 20ms;
+constexpr auto kRelaunchInterval = 200ms;
 constexpr auto kPortReleaseTimeout = 1s;  // A server that was just killed holds its port a moment longer.
 constexpr auto kOrphanTimeout = 30s;      // Its backends hold its shared memory until they notice.
 constexpr auto kSilenceTimeout = 60s;
 constexpr auto kRecoveryTimeout = 30min;
 constexpr auto kShutdownTimeout = 60s;
 
-bool wait_until(Clock::duration timeout, const std::function<bool()>& done) {
+bool wait_until(Clock::duration timeout, const std::function<bool()>& done, Clock::duration pause = kPollInterval) {
   const Clock::time_point deadline = Clock::now() + timeout;
   while (!done()) {
     if (Clock::now() > deadline) return false;
-    std::this_thread::sleep_for(kPollInterval);
+    std::this_thread::sleep_for(pause);
   }
   return true;
 }
@@ -109,10 +110,11 @@ void start_server(const Cluster& cluster, const Site& site) {
   if (await_service(cluster, site, [&] { return !is_running(site); })) return;
   require_free_port(site);
   std::optional<std::string> complaint;
-  wait_until(kOrphanTimeout, [&] {
+  const auto launch_is_final = [&] {
     complaint = launch_server(cluster, site);
     return !complaint || complaint->find("pre-existing shared memory block") == std::string::npos;
-  });
+  };
+  wait_until(kOrphanTimeout, launch_is_final, kRelaunchInterval);
   if (complaint) fail("{} did not start:\n{}", site.name, *complaint);
 }
 
