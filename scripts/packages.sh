@@ -45,7 +45,7 @@ need_build_packages() {
   need_packages g++ cmake ninja-build ccache libcli11-dev libfmt-dev nlohmann-json3-dev \
     libgtest-dev libgmock-dev librapidcheck-dev
   [[ -z ${PG_CONFIG:-} ]] || return 0
-  need_packages postgresql libpq-dev
+  need_packages postgresql libpq-dev libkrb5-dev libssl-dev
   # Debian's pg_config describes the newest server headers present, so fetch those of the newest server.
   local major=
   if has_apt; then

@@ -6,6 +6,7 @@
 static_assert(PG_VERSION_NUM >= 150000 && PG_VERSION_NUM < 190000, "Spindle needs PostgreSQL 15 to 18");
 
 extern "C" {
+#include "libpq/libpq.h"
 #include "storage/latch.h"
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
@@ -24,7 +25,23 @@ inline WaitEventSet* create_lasting_wait_event_set(int events) {
 #endif
 }
 
+inline bool client_input_is_buffered() {
+#if PG_VERSION_NUM >= 170000
+  return pq_buffer_remaining_data() > 0;
+#else
+  return pq_buffer_has_data();
+#endif
+}
+
 // Storing rows
+
+inline Oid primary_key_index(Relation table) {
+#if PG_VERSION_NUM >= 180000
+  return RelationGetPrimaryKeyIndex(table, true);
+#else
+  return RelationGetPrimaryKeyIndex(table);
+#endif
+}
 
 inline void insert_index_entries(ResultRelInfo* target, TupleTableSlot* row, EState* executor,
                                  [[maybe_unused]] bool only_summarizing) {

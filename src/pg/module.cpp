@@ -2,6 +2,11 @@
 #include "pg/base/error.hpp"
 #include "pg/base/settings.hpp"
 #include "pg/base/shared_memory.hpp"
+#include "pg/catalog/images.hpp"
+#include "pg/catalog/nodes.hpp"
+#include "pg/catalog/tables.hpp"
+#include "pg/remote/participant.hpp"
+#include "pg/txn/commit.hpp"
 #include "pg/workers/launcher.hpp"
 
 #pragma GCC visibility push(default)
@@ -20,6 +25,11 @@ void _PG_init() {
     }
     define_settings();
     SharedArea::install_all();
+    install_node_cache();
+    install_table_cache();
+    install_image_cache();
+    install_participant();
+    install_commit_protocol();
     install_launcher();
   });
 }

@@ -89,14 +89,14 @@ class OnSuccess {
 template <class T>
 class Scoped {
  public:
-  Scoped(T& variable, std::type_identity_t<T> value) : variable_(variable), saved_(std::exchange(variable, value)) {}
+  Scoped(T& variable, std::remove_cv_t<T> value) : variable_(variable), saved_(variable) { variable = value; }
   Scoped(const Scoped&) = delete;
   Scoped& operator=(const Scoped&) = delete;
   ~Scoped() { variable_ = saved_; }
 
  private:
   T& variable_;
-  T saved_;
+  std::remove_cv_t<T> saved_;
 };
 
 // A memory context that lives and dies with a C++ object, whatever transactions do.

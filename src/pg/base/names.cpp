@@ -28,8 +28,8 @@ std::string quoted_literal(const std::string& text) {
   return call([&] { return quote_literal_cstr(text.c_str()); });
 }
 
-std::string text_of(Datum text) {
-  return call([=] { return TextDatumGetCString(text); });
+std::string text_of(Datum value) {
+  return call([=] { return TextDatumGetCString(value); });
 }
 
 }  // namespace spindle::pg

@@ -26,6 +26,6 @@ std::string quoted_identifier(const std::string& name);
 std::string quoted_literal(const std::string& text);
 
 // A text argument of a SQL function.
-std::string text_of(Datum text);
+std::string text_of(Datum value);
 
 }  // namespace spindle::pg

@@ -17,6 +17,9 @@ void define_settings() {
   DefineCustomBoolVariable("sd.propagate_ddl", "Schema changes run at every site.", nullptr, &settings.propagate_ddl,
                            settings.propagate_ddl, PGC_SUSET, GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE, nullptr, nullptr,
                            nullptr);
+  DefineCustomBoolVariable("sd.participant", "The connection works for another site.", nullptr, &settings.participant,
+                           settings.participant, PGC_SU_BACKEND, GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE, nullptr, nullptr,
+                           nullptr);
   MarkGUCPrefixReserved("sd");
 }
 

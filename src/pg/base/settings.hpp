@@ -9,6 +9,8 @@ struct Settings {
   bool local_only = false;
   // Off on the connections through which a site copies schema to another, and in a participant.
   bool propagate_ddl = true;
+  // Set by a site as it connects to another, to be served as described in remote/protocol.hpp.
+  bool participant = false;
 };
 
 extern Settings settings;

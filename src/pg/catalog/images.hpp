@@ -13,4 +13,6 @@ LayoutPtr image_of(Oid relid);
 // Takes a committed placement as the image, if it is newer. Returns whether it was.
 bool adjust_image(Oid relid, const core::Placement& placement);
 
+void install_image_cache();
+
 }  // namespace spindle::pg

@@ -18,14 +18,14 @@ struct KeyColumn {
 // Immutable. Made for the table's columns as they are, so the cache drops it when they change.
 class Layout {
  public:
-  Layout(Oid relid, core::Placement placement);
+  Layout(Oid relid, core::Placement placement) : relid_(relid), placement_(std::move(placement)) {}
 
   [[nodiscard]] const core::Placement& placement() const { return placement_; }
-  [[nodiscard]] const std::vector<KeyColumn>& key() const { return key_; }
+  [[nodiscard]] const std::vector<KeyColumn>& key() const { return resolved().key; }
 
   // One column of a segment's lower bound. Segment 0 has none.
   [[nodiscard]] NullableDatum bound(size_t segment, size_t column) const {
-    return bounds_[(segment - 1) * key_.size() + column];
+    return resolved().bounds[(segment - 1) * placement_.key.size() + column];
   }
 
   // The segment of a row of the table, which must be keyed.
@@ -35,10 +35,18 @@ class Layout {
   [[nodiscard]] core::Key key_of(TupleTableSlot* row) const;
 
  private:
+  struct Resolved {
+    OwnedContext memory;
+    std::vector<KeyColumn> key;
+    std::vector<NullableDatum> bounds;
+  };
+
+  // On first use: most requests need only a stamp, and in the midst of DDL the key may name a column that is gone.
+  [[nodiscard]] const Resolved& resolved() const;
+
+  Oid relid_;
   core::Placement placement_;
-  OwnedContext memory_;
-  std::vector<KeyColumn> key_;
-  std::vector<NullableDatum> bounds_;
+  mutable std::unique_ptr<Resolved> resolved_;
 };
 
 using LayoutPtr = std::shared_ptr<const Layout>;

@@ -24,6 +24,7 @@ bool is_scalable_database();
 
 // These require a scalable database.
 NodeId this_node();
+NodeRole this_role();
 // Throws if the node is not, or no longer, a member.
 NodeEntry node_entry(NodeId id);
 // In order of id, which is the order in which to lock.
@@ -32,5 +33,7 @@ std::vector<NodeId> all_nodes();
 
 // A relation in schema sd, or InvalidOid without the extension.
 Oid dictionary_relation(const char* name);
+
+void install_node_cache();
 
 }  // namespace spindle::pg

@@ -32,10 +32,15 @@ void set_plain(Oid relid, bool plain);
 bool has_image(Oid relid);
 void set_has_image(Oid relid, bool usable);
 
+// Throws if this site does not take queries on the table: it is a server, or has no image of it.
+void check_usable(Oid relid);
+
 std::vector<Oid> scalable_tables();
 
 // The placement lock keeps this site's rows of a table from leaving, and lasts the transaction. Whoever writes or
 // locks rows of a spread table here takes it in ShareLock mode first; whoever moves them, in ExclusiveLock mode.
 void lock_placement(Oid relid, LOCKMODE mode);
+
+void install_table_cache();
 
 }  // namespace spindle::pg

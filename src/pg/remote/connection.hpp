@@ -15,6 +15,7 @@ struct Address {
   std::string node_name;
   std::string url;
   std::string database;  // Replaces the URL's, unless empty.
+  std::string options = {};  // For the server: `-c name=value ...`.
 };
 
 // 08006, naming the node.
@@ -35,23 +36,33 @@ class Connection {
   // Sends a statement that answers by entering COPY BOTH mode.
   void start_stream(const std::string& sql);
 
-  // Sends what is buffered and receives what has come, waiting at most `timeout` for either to be possible.
-  // Throws unreachable() if the connection breaks, or if it stays silent and the node answers no other either.
-  void exchange(std::chrono::milliseconds timeout);
+  // In that mode: the size of the next message, which the caller frees with PQfreemem, or 0 if none has come.
+  int next_frame(char** frame);
+
+  // Sends what is buffered, receiving meanwhile so that neither side can block the other.
+  void flush();
+
+  // Waits for at most `timeout`, and takes in what has come. Throws unreachable() if the connection breaks, or if it
+  // stays silent and the node answers no other either.
+  void receive(std::chrono::milliseconds timeout = std::chrono::seconds{1});
 
   // Asks the other side to stop its current work. Best effort.
   void cancel();
 
   [[nodiscard]] PGconn* get() const { return connection_.get(); }
   [[nodiscard]] const Address& address() const { return address_; }
+  [[nodiscard]] bool answered_before() const { return answered_before_; }
+  [[nodiscard]] bool closed() const { return stream_ended_ || PQstatus(get()) == CONNECTION_BAD; }
   [[nodiscard]] Error broken() const;
 
  private:
   using Handle = std::unique_ptr<PGconn, void (*)(PGconn*)>;
   using Result = std::unique_ptr<PGresult, void (*)(PGresult*)>;
 
-  [[nodiscard]] Handle start_connecting() const;
+  // Polls a new connection until `done` says so. Returns null if that takes too long.
+  [[nodiscard]] Handle connect_until(bool (*done)(PGconn*, PostgresPollingStatusType)) const;
   void check_node_answers() const;
+  void wait(bool for_writing, std::chrono::milliseconds timeout);
   Result next_result();
   [[nodiscard]] Error error_of(const PGresult* result) const;
 
@@ -59,6 +70,8 @@ class Connection {
   Handle connection_;
   std::unique_ptr<WaitEventSet, void (*)(WaitEventSet*)> events_;  // Reused: making one costs four system calls.
   bool awaits_writable_ = false;
+  bool answered_before_ = false;
+  bool stream_ended_ = false;
   std::chrono::milliseconds silence_{0};
 };
 

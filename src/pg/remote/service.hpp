@@ -45,16 +45,24 @@ class Service {
   Service& operator=(const Service&) = delete;
 
   // Returns without waiting, so that nodes work at the same time. A node serves its requests in order.
-  [[nodiscard]] Reply send(NodeId node, std::string request, Stay stay = Stay::kYes) const;
-  std::string call(NodeId node, std::string request, Stay stay = Stay::kYes) const;
+  [[nodiscard]] Reply send(NodeId node, std::string_view request, Stay stay = Stay::kYes) const;
+  // For work that was gathered at an outer savepoint level, and must survive the rollback of this one.
+  [[nodiscard]] Reply send_for_level(NodeId node, std::string_view request, int level) const;
+  std::string call(NodeId node, std::string_view request, Stay stay = Stay::kYes) const;
   // At all these nodes at once. The replies are in the same order.
-  std::vector<std::string> call_each(std::span<const NodeId> nodes, const std::string& request,
+  std::vector<std::string> call_each(std::span<const NodeId> nodes, std::string_view request,
                                      Stay stay = Stay::kYes) const;
+
+  // Needs no answer, so it rides with the next message to another node, and is dropped if the transaction ends
+  // first. Touches only the C++ heap: a destructor may use it.
+  void post(NodeId node, std::string_view request) const;
 
   // Throws if no service has that id.
   static Handler find(uint32_t id);
 
  private:
+  [[nodiscard]] Reply run_in_place(std::string_view request) const;
+
   uint32_t id_;
   Handler handler_;
   const Service* next_;
@@ -62,6 +70,9 @@ class Service {
 
 // Whether this backend works for another site's transaction.
 bool is_participant();
+
+// Overrides Stay::kNo, for a handler that leaves something for a later request.
+void stay_in_transaction();
 
 // run_sql_as_site at any node, as part of this transaction.
 TextRows run_sql_at(NodeId node, const std::string& sql, const TextRow& parameters = {});

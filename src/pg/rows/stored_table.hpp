@@ -31,6 +31,7 @@ class StoredTable {
   RowCodec codec_;
   EState* executor_;
   ResultRelInfo* target_;
+  std::vector<TupleTableSlot*> batch_;
   int exceptions_ = std::uncaught_exceptions();
 };
 

@@ -1,0 +1,209 @@
+#include "pg/remote/connection.hpp"
+
+#include <array>
+
+#include "pg/compat.hpp"
+
+extern "C" {
+#include "mb/pg_wchar.h"
+#include "utils/wait_event.h"
+}
+
+namespace spindle::pg {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::chrono::milliseconds;
+
+constexpr milliseconds kConnectTimeout{4000};
+// A busy node and a frozen one are equally silent. After this long, a second connection tells them apart.
+constexpr milliseconds kSilenceBeforeCheck{2000};
+
+constexpr int kSocketPosition = 2;
+
+std::string first_line(std::string_view text) { return std::string{text.substr(0, text.find('\n'))}; }
+
+}  // namespace
+
+Error unreachable(const std::string& node_name, const std::string& cause) {
+  return Error{ERRCODE_CONNECTION_FAILURE, fmt::format("node \"{}\" is not reachable", node_name)}.hint(
+      fmt::format("Check that it is running. The connection reported: {}", cause));
+}
+
+Connection::Connection(Address address)
+    : address_(std::move(address)),
+      connection_(connect_until([](PGconn*, PostgresPollingStatusType status) { return status == PGRES_POLLING_OK; })),
+      events_(nullptr, FreeWaitEventSet) {
+  if (!connection_) throw unreachable(address_.node_name, "timeout expired");
+  if (PQstatus(get()) != CONNECTION_OK || PQsetnonblocking(get(), 1) != 0) throw broken();
+  // The origin runs the same statement and gives the client its notices.
+  PQsetNoticeReceiver(
+      get(), [](void*, const PGresult*) {}, nullptr);
+  events_.reset(call([] { return compat::create_lasting_wait_event_set(3); }));
+  call([this] {
+    AddWaitEventToSet(events_.get(), WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, nullptr);
+    AddWaitEventToSet(events_.get(), WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, nullptr, nullptr);
+    AddWaitEventToSet(events_.get(), WL_SOCKET_READABLE, PQsocket(get()), nullptr, nullptr);
+  });
+}
+
+Connection::~Connection() = default;
+
+Connection::Handle Connection::connect_until(bool (*done)(PGconn*, PostgresPollingStatusType)) const {
+  // The first dbname is the URL. Keywords before it are defaults, and those after it override it unless empty.
+  static constexpr std::array<const char*, 10> kKeywords{
+      "fallback_application_name", "keepalives_idle", "keepalives_interval", "tcp_user_timeout", "gssencmode",
+      "dbname",                    "dbname",          "client_encoding",     "options",          nullptr};
+  const std::array<const char*, kKeywords.size()> values{"spindle",
+                                                         "5",
+                                                         "2",
+                                                         "15000",
+                                                         "disable",
+                                                         address_.url.c_str(),
+                                                         address_.database.c_str(),
+                                                         GetDatabaseEncodingName(),
+                                                         address_.options.c_str(),
+                                                         nullptr};
+  Handle handle{PQconnectStartParams(kKeywords.data(), values.data(), 1), PQfinish};
+  if (!handle) throw std::bad_alloc{};
+  const auto deadline = Clock::now() + kConnectTimeout;
+  PostgresPollingStatusType status = PGRES_POLLING_WRITING;
+  while (PQstatus(handle.get()) != CONNECTION_BAD && !done(handle.get(), status)) {
+    const auto left = std::chrono::duration_cast<milliseconds>(deadline - Clock::now()).count();
+    if (left <= 0) return {nullptr, PQfinish};
+    const int socket_event = status == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
+    const int happened = call([&] {
+      return WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | WL_TIMEOUT | socket_event,
+                               PQsocket(handle.get()), left, PG_WAIT_EXTENSION);
+    });
+    ResetLatch(MyLatch);
+    check_for_interrupts();
+    if ((happened & socket_event) != 0) status = PQconnectPoll(handle.get());
+  }
+  return handle;
+}
+
+void Connection::check_node_answers() const {
+  // Any answer will do, a refusal too: if the server is gone, our own connection is about to say so.
+  const auto answered = [](PGconn* probe, PostgresPollingStatusType status) {
+    return status == PGRES_POLLING_OK || PQconnectionUsedPassword(probe) != 0;
+  };
+  if (!connect_until(answered)) throw unreachable(address_.node_name, "it has stopped answering");
+}
+
+Error Connection::broken() const {
+  const std::string cause = first_line(PQerrorMessage(get()));
+  return unreachable(address_.node_name, cause.empty() ? "the server closed the connection" : cause);
+}
+
+void Connection::wait(bool for_writing, milliseconds timeout) {
+  WaitEvent event{};
+  const int happened = call([&] {
+    if (std::exchange(awaits_writable_, for_writing) != for_writing) {
+      ModifyWaitEvent(events_.get(), kSocketPosition, WL_SOCKET_READABLE | (for_writing ? WL_SOCKET_WRITEABLE : 0),
+                      nullptr);
+    }
+    return WaitEventSetWait(events_.get(), timeout.count(), &event, 1, PG_WAIT_EXTENSION);
+  });
+  if (happened == 0) {
+    silence_ += timeout;
+    if (silence_ < kSilenceBeforeCheck) return;
+    silence_ = {};
+    check_node_answers();
+  } else if ((event.events & WL_LATCH_SET) != 0) {
+    ResetLatch(MyLatch);
+  } else {
+    silence_ = {};
+    if (PQconsumeInput(get()) == 0) throw broken();
+  }
+  check_for_interrupts();
+}
+
+void Connection::flush() {
+  while (const int unsent = PQflush(get())) {
+    if (unsent < 0) throw broken();
+    wait(true, std::chrono::seconds{1});
+  }
+}
+
+void Connection::receive(milliseconds timeout) { wait(false, timeout); }
+
+Connection::Result Connection::next_result() {
+  while (PQisBusy(get()) != 0) receive();
+  return {PQgetResult(get()), PQclear};
+}
+
+Error Connection::error_of(const PGresult* result) const {
+  const auto field = [result](int code) -> std::string {
+    const char* value = PQresultErrorField(result, code);
+    return value != nullptr ? value : "";
+  };
+  const std::string state = field(PG_DIAG_SQLSTATE);
+  if (state.size() != 5) return broken();
+  return Error{MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4]), field(PG_DIAG_MESSAGE_PRIMARY)}
+      .detail(field(PG_DIAG_MESSAGE_DETAIL))
+      .hint(field(PG_DIAG_MESSAGE_HINT))
+      .context(fmt::format("at node \"{}\"", address_.node_name));
+}
+
+TextRows Connection::query(const std::string& sql, const TextRow& parameters) {
+  std::vector<const char*> values;
+  for (const auto& parameter : parameters) values.push_back(parameter ? parameter->c_str() : nullptr);
+  const int sent = values.empty() ? PQsendQuery(get(), sql.c_str())
+                                  : PQsendQueryParams(get(), sql.c_str(), static_cast<int>(values.size()), nullptr,
+                                                      values.data(), nullptr, nullptr, 0);
+  if (sent == 0) throw broken();
+  Result last{nullptr, PQclear};
+  try {
+    flush();
+    while (Result result = next_result()) {
+      if (!last || PQresultStatus(last.get()) != PGRES_FATAL_ERROR) last = std::move(result);
+    }
+  } catch (const Error& error) {
+    if (error.sqlstate() != ERRCODE_CONNECTION_FAILURE) cancel();
+    throw;
+  }
+  if (PQresultStatus(last.get()) == PGRES_FATAL_ERROR) throw error_of(last.get());
+
+  TextRows rows(PQntuples(last.get()));
+  for (int row = 0; row < PQntuples(last.get()); ++row) {
+    for (int column = 0; column < PQnfields(last.get()); ++column) {
+      auto& value = rows[row].emplace_back();
+      if (PQgetisnull(last.get(), row, column) == 0) value = PQgetvalue(last.get(), row, column);
+    }
+  }
+  return rows;
+}
+
+void Connection::start_stream(const std::string& sql) {
+  if (PQsendQuery(get(), sql.c_str()) == 0) throw broken();
+  flush();
+  const Result result = next_result();
+  if (PQresultStatus(result.get()) == PGRES_COPY_BOTH) return;
+  throw unreachable(address_.node_name, "the server there does not serve other sites");
+}
+
+int Connection::next_frame(char** frame) {
+  const int size = PQgetCopyData(get(), frame, 1);
+  if (size < 0) {
+    stream_ended_ = true;
+    PQisBusy(get());  // Parses the server's last words.
+    throw broken();
+  }
+  answered_before_ = answered_before_ || size > 0;
+  return size;
+}
+
+void Connection::cancel() {
+  // PQcancel blocks until the server answers, so first see that it does.
+  try {
+    check_node_answers();
+  } catch (const Error&) {
+    return;
+  }
+  const std::unique_ptr<PGcancel, void (*)(PGcancel*)> request{PQgetCancel(get()), PQfreeCancel};
+  std::array<char, 256> ignored{};
+  if (request) PQcancel(request.get(), ignored.data(), ignored.size());
+}
+
+}  // namespace spindle::pg

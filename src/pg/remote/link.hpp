@@ -1,0 +1,93 @@
+// An origin's side of one participant: the connection, the requests under way, and its part in this transaction.
+#pragma once
+
+#include <deque>
+
+#include "core/base/wire.hpp"
+#include "pg/catalog/nodes.hpp"
+#include "pg/remote/connection.hpp"
+#include "pg/remote/protocol.hpp"
+
+namespace spindle::pg {
+
+class Link;
+
+// One request and, in time, its answer.
+struct Exchange {
+  Link* link = nullptr;  // Null once answered.
+  int level = 1;         // The savepoint level that a failure spoils.
+  bool may_stay = true;
+  std::optional<Error> error;
+  std::string_view payload;
+  std::string local_payload;
+  std::unique_ptr<char, void (*)(void*)> frame{nullptr, PQfreemem};
+
+  // Waits, and throws the error if there is one.
+  std::string_view result();
+};
+
+class Link {
+ public:
+  // Links last as long as the backend.
+  static Link& to(NodeId node);
+  // Those that this transaction has used.
+  static std::span<Link* const> in_use();
+  static void end_transaction();
+
+  // `level` is the savepoint level that the work belongs to.
+  std::shared_ptr<Exchange> call(uint32_t service, std::string_view request, bool stay, int level);
+  void post(uint32_t service, std::string_view request);
+  std::shared_ptr<Exchange> command(protocol::Verb verb, std::string_view argument = {});
+  void release();
+
+  void wait_for(const Exchange& exchange);
+  // Waits for every request, and throws if one failed and no rollback has undone that.
+  void finish_requests();
+  // Stops the requests of this level and deeper, and waits a short while for them. Disconnects if that fails.
+  void abandon_requests(int level) noexcept;
+
+  void savepoint_released(int level);
+  void savepoint_rolled_back(int level) noexcept;
+
+  void disconnect(const Error& reason) noexcept;
+
+  [[nodiscard]] NodeId node() const { return node_; }
+  [[nodiscard]] bool connected() const { return connection_.has_value(); }
+  // Whether the participant has, or may have, a transaction open.
+  [[nodiscard]] bool in_transaction() const { return last_answer_.in_transaction || !under_way_.empty(); }
+  [[nodiscard]] bool wrote() const { return last_answer_.wrote; }
+  [[nodiscard]] CommandId command_counter() const { return last_answer_.command; }
+
+  explicit Link(NodeId node) : node_(node) {}
+
+ private:
+  struct Failure {
+    int level;
+    Error error;
+  };
+
+  void connect();
+  std::shared_ptr<Exchange> send(std::string frame, int level);
+  void put(std::string_view frame);
+  bool take_answer();
+  // Runs an operation on the connection, and handles its loss.
+  template <class F>
+  void guarded(F operation);
+  void fail(int level, const Error& error);
+
+  NodeId node_;
+  std::optional<Connection> connection_;
+  std::deque<std::shared_ptr<Exchange>> under_way_;
+  std::vector<std::string> posts_;
+  // What was sent on a connection that lay idle and has not answered since. The node may have restarted meanwhile,
+  // and then these go again on a new one.
+  std::vector<std::string> unconfirmed_;
+
+  bool used_ = false;
+  protocol::Answer last_answer_;
+  protocol::Nesting nesting_;  // The participant's savepoints up to the floor are still the origin's.
+  int first_level_ = 1;        // The outermost level at which the participant has worked.
+  std::optional<Failure> failure_;
+};
+
+}  // namespace spindle::pg

@@ -1,0 +1,205 @@
+#include "pg/remote/participant.hpp"
+
+#include "pg/base/handles.hpp"
+#include "pg/base/settings.hpp"
+#include "pg/remote/origin_stream.hpp"
+#include "pg/remote/protocol.hpp"
+#include "pg/remote/service.hpp"
+
+extern "C" {
+#include "access/twophase.h"
+#include "parser/analyze.h"
+#include "pgstat.h"
+#include "storage/proc.h"
+#include "tcop/tcopprot.h"
+#include "utils/acl.h"
+}
+
+namespace spindle::pg {
+namespace {
+
+using protocol::Verb;
+
+bool staying = false;
+
+// The participant's part of one transaction after another.
+class Participant {
+ public:
+  [[noreturn]] void serve();
+
+ private:
+  void perform(Verb verb, core::Reader& in, core::Writer& out);
+  void perform_call(core::Reader& in, core::Writer& out);
+  void begin();
+  void commit();
+  void abort();
+  void prepare(const std::string& gid);
+  void recover_from_error();
+  [[nodiscard]] protocol::Answer answer(bool succeeded) const;
+
+  bool open_ = false;
+  // After an error, requests that were already on their way are refused until the origin rolls back too.
+  bool failed_ = false;
+  OwnedContext request_memory_;
+};
+
+void Participant::begin() {
+  if (open_) return;
+  call([] {
+    SetCurrentStatementStartTimestamp();
+    StartTransactionCommand();
+  });
+  open_ = true;
+  staying = false;
+}
+
+void Participant::commit() {
+  if (!open_) return;
+  call([] {
+    while (IsSubTransaction()) ReleaseCurrentSubTransaction();
+    CommitTransactionCommand();
+  });
+  open_ = false;
+}
+
+void Participant::abort() {
+  call(AbortOutOfAnyTransaction);
+  open_ = false;
+}
+
+void Participant::prepare(const std::string& gid) {
+  call([&] {
+    while (IsSubTransaction()) ReleaseCurrentSubTransaction();
+    BeginTransactionBlock();
+    CommitTransactionCommand();
+    PrepareTransactionBlock(gid.c_str());
+    CommitTransactionCommand();
+  });
+  open_ = false;
+}
+
+void Participant::perform_call(core::Reader& in, core::Writer& out) {
+  const auto header = in.get<protocol::Call>();
+  begin();
+  call([&] {
+    while (GetCurrentTransactionNestLevel() > header.nesting.floor) ReleaseCurrentSubTransaction();
+    while (GetCurrentTransactionNestLevel() < header.nesting.level) BeginInternalSubTransaction(nullptr);
+  });
+  advance_command_counter_to(header.command);
+  staying = staying || header.stay;
+  {
+    const Scoped memory{CurrentMemoryContext, request_memory_.get()};
+    const Scoped lock_timeout{LockTimeout, header.lock_timeout_ms};
+    const Scoped work_memory{work_mem, header.work_mem_kb};
+    const ActingAs caller{call([&] { return get_role_oid(pnstrdup(header.role.data(), header.role.size()), false); })};
+    call([] { PushActiveSnapshot(GetTransactionSnapshot()); });
+    Service::find(header.service)(in, out);
+    PopActiveSnapshot();
+  }
+  if (!staying && GetTopTransactionIdIfAny() == InvalidTransactionId) commit();
+}
+
+void Participant::perform(Verb verb, core::Reader& in, core::Writer& out) {
+  if (failed_ && (verb == Verb::kCall || verb == Verb::kCommit || verb == Verb::kPrepare)) {
+    throw Error{ERRCODE_IN_FAILED_SQL_TRANSACTION, "an earlier request of this transaction failed"};
+  }
+  switch (verb) {
+    case Verb::kCall:
+      return perform_call(in, out);
+    case Verb::kPost:
+      if (open_) Service::find(in.get<uint32_t>())(in, out);
+      return;
+    case Verb::kRollbackTo:
+      failed_ = false;
+      return call([floor = in.get<protocol::Nesting>().floor] {
+        while (GetCurrentTransactionNestLevel() > floor) RollbackAndReleaseCurrentSubTransaction();
+      });
+    case Verb::kRelease:
+    case Verb::kCommit:
+      return commit();
+    case Verb::kAbort:
+      failed_ = false;
+      return abort();
+    case Verb::kPrepare:
+      return prepare(std::string{in.rest()});
+    case Verb::kCommitPrepared:
+    case Verb::kAbortPrepared: {
+      const std::string gid{in.rest()};
+      begin();
+      call([&] { FinishPreparedTransaction(gid.c_str(), verb == Verb::kCommitPrepared); });
+      return commit();
+    }
+  }
+  throw core::MalformedMessage{"unknown verb"};
+}
+
+void Participant::recover_from_error() {
+  QueryCancelPending = false;
+  if (IsSubTransaction()) {
+    call(RollbackAndReleaseCurrentSubTransaction);
+  } else {
+    abort();
+  }
+}
+
+protocol::Answer Participant::answer(bool succeeded) const {
+  return {succeeded, open_ || failed_, open_ && GetTopTransactionIdIfAny() != InvalidTransactionId,
+          open_ ? GetCurrentCommandId(false) : 0};
+}
+
+void Participant::serve() {
+  abort();  // The statement that brought us here.
+  OriginStream stream;
+  core::Writer payload;
+  for (;;) {
+    core::Reader in{stream.receive(open_)};
+    const auto verb = in.get<Verb>();
+    const bool answered = verb != Verb::kPost && verb != Verb::kRelease;
+    bool succeeded = true;
+    payload.clear();
+    try {
+      perform(verb, in, payload);
+    } catch (...) {
+      if (!answered) throw;  // Ending the connection is the only way to tell the origin.
+      succeeded = false;
+      payload.clear();
+      payload.put(Error::current());
+      if (!failed_) recover_from_error();
+      failed_ = failed_ || verb == Verb::kCall;
+    }
+    if (answered) stream.send(core::encode(answer(succeeded)), payload.bytes());
+    MemoryContextReset(request_memory_.get());
+  }
+}
+
+post_parse_analyze_hook_type next_analyze_hook = nullptr;
+
+// Takes over at the first statement. Here, unlike in a function, no portal is open and the transaction is ours to end.
+void after_analysis(ParseState* parser, Query* query, JumbleState* jumble) {
+  static bool serving = false;
+  if (settings.participant && !std::exchange(serving, true)) {
+    static Error fatal;
+    try {
+      (new Participant)->serve();
+    } catch (...) {
+      fatal = Error::current();
+    }
+    fatal.report(FATAL);
+  }
+  if (next_analyze_hook != nullptr) next_analyze_hook(parser, query, jumble);
+}
+
+}  // namespace
+
+void install_participant() { next_analyze_hook = std::exchange(post_parse_analyze_hook, after_analysis); }
+
+void stay_in_transaction() { staying = true; }
+
+void advance_command_counter_to(CommandId command) {
+  if (GetCurrentCommandId(false) >= command) return;
+  call([=] {
+    while (GetCurrentCommandId(true) < command) CommandCounterIncrement();
+  });
+}
+
+}  // namespace spindle::pg

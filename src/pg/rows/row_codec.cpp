@@ -1,0 +1,150 @@
+#include "pg/rows/row_codec.hpp"
+
+#include "pg/compat.hpp"
+
+extern "C" {
+#include "access/detoast.h"
+#include "access/transam.h"
+}
+
+namespace spindle::pg {
+namespace {
+
+// Whether a stored value of the type (not a domain) may hold an OID that means something else at another site.
+bool holds_oids(Oid type) {
+  switch (type) {
+    case REGCLASSOID:
+    case REGCOLLATIONOID:
+    case REGCONFIGOID:
+    case REGDICTIONARYOID:
+    case REGNAMESPACEOID:
+    case REGOPEROID:
+    case REGOPERATOROID:
+    case REGPROCOID:
+    case REGPROCEDUREOID:
+    case REGROLEOID:
+    case REGTYPEOID:
+    case ACLITEMOID:
+      return true;
+    default:
+      break;
+  }
+  const bool built_in = type < FirstUnpinnedObjectId;
+  if (const Oid element = get_element_type(type); element != InvalidOid) return !built_in || holds_oids(element);
+  const char kind = get_typtype(type);
+  return kind != TYPTYPE_BASE && (!built_in || kind == TYPTYPE_COMPOSITE);
+}
+
+std::string_view bytes_at(const void* start, size_t size) { return {static_cast<const char*>(start), size}; }
+
+}  // namespace
+
+RowCodec::RowCodec(TupleDesc row) {
+  columns_.reserve(row->natts);
+  for (int i = 0; i < row->natts; ++i) {
+    const auto* attribute = TupleDescAttr(row, i);
+    if (attribute->attisdropped) {
+      columns_.push_back({Form::kDropped, 0, InvalidOid});
+    } else {
+      add(attribute->atttypid);
+    }
+  }
+}
+
+RowCodec::RowCodec(std::span<const Oid> types) {
+  columns_.reserve(types.size());
+  for (const Oid type : types) add(type);
+}
+
+bool RowCodec::can_carry(Oid type) {
+  return type == VOIDOID || (type != RECORDARRAYOID && type != PG_NODE_TREEOID &&
+                             call([=] { return get_typtype(type); }) != TYPTYPE_PSEUDO);
+}
+
+void RowCodec::add(Oid type) {
+  const Column column = call([=] {
+    const Oid base = getBaseType(type);
+    int16 length = 0;
+    bool by_value = false;
+    get_typlenbyval(base, &length, &by_value);
+    if (length < -1 || (base != VOIDOID && holds_oids(base))) return Column{Form::kText, length, base};
+    if (by_value) return Column{Form::kByValue, length, base};
+    return Column{length > 0 ? Form::kFixed : Form::kVarlena, length, base};
+  });
+  has_text_ = has_text_ || column.form == Form::kText;
+  columns_.push_back(column);
+}
+
+void RowCodec::write_text(const Column& column, Datum value, core::Writer& out) {
+  Oid function = InvalidOid;
+  bool is_varlena = false;
+  getTypeOutputInfo(column.type, &function, &is_varlena);
+  out.put(std::string_view{OidOutputFunctionCall(function, value)});
+}
+
+void RowCodec::write(const Datum* values, const bool* nulls, core::Writer& out) const {
+  std::optional<PortableText> portable;
+  if (has_text_) portable.emplace();
+  call([&] {
+    out.put(kRowMark);
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      const Column& column = columns_[i];
+      if (column.form == Form::kDropped) continue;
+      out.put(nulls[i]);
+      if (nulls[i]) continue;
+      if (column.form == Form::kByValue) {
+        out.append(bytes_at(&values[i], column.length));
+      } else if (column.form == Form::kFixed) {
+        out.append(bytes_at(DatumGetPointer(values[i]), column.length));
+      } else if (column.form == Form::kVarlena) {
+        auto* value = reinterpret_cast<varlena*>(DatumGetPointer(values[i]));
+        if (VARATT_IS_EXTERNAL(value)) value = detoast_external_attr(value);  // Stays compressed.
+        out.put(bytes_at(value, VARSIZE_ANY(value)));
+      } else {
+        write_text(column, values[i], out);
+      }
+    }
+  });
+}
+
+Datum RowCodec::read_value(const Column& column, core::Reader& in) {
+  if (column.form == Form::kByValue) {
+    Datum stored = 0;
+    std::memcpy(&stored, in.take(column.length).data(), column.length);
+    return fetch_att(&stored, true, column.length);
+  }
+  const std::string_view bytes = column.form == Form::kFixed ? in.take(column.length) : in.get<std::string_view>();
+  auto* copy = static_cast<char*>(palloc(bytes.size() + 1));  // For alignment, and a text's terminator.
+  std::memcpy(copy, bytes.data(), bytes.size());
+  copy[bytes.size()] = '\0';
+  if (column.form != Form::kText) return PointerGetDatum(copy);
+  Oid function = InvalidOid;
+  Oid parameter = InvalidOid;
+  getTypeInputInfo(column.type, &function, &parameter);
+  return OidInputFunctionCall(function, copy, parameter, -1);
+}
+
+void RowCodec::read(core::Reader& in, Datum* values, bool* nulls) const {
+  std::optional<PortableText> portable;
+  if (has_text_) portable.emplace();
+  if (in.get<uint8_t>() != kRowMark) throw core::MalformedMessage{"sites disagree on a row's columns"};
+  call([&] {
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      nulls[i] = columns_[i].form == Form::kDropped || in.get<bool>();
+      values[i] = nulls[i] ? 0 : read_value(columns_[i], in);
+    }
+  });
+}
+
+void RowCodec::write(TupleTableSlot* row, core::Writer& out) const {
+  if (row->tts_nvalid < row->tts_tupleDescriptor->natts) call([=] { slot_getallattrs(row); });
+  write(row->tts_values, row->tts_isnull, out);
+}
+
+void RowCodec::read(core::Reader& in, TupleTableSlot* row) const {
+  ExecClearTuple(row);
+  read(in, row->tts_values, row->tts_isnull);
+  ExecStoreVirtualTuple(row);
+}
+
+}  // namespace spindle::pg
