@@ -108,7 +108,8 @@ void Error::report(int level) const {
 }
 
 Error unsupported(std::string_view feature) {
-  return {ERRCODE_FEATURE_NOT_SUPPORTED, fmt::format("{} is not supported on a table with rows at other nodes", feature)};
+  return {ERRCODE_FEATURE_NOT_SUPPORTED,
+          fmt::format("{} is not supported on a table with rows at other nodes", feature)};
 }
 
 void detail::run_guarded(void (*body)(void*), void* argument) {

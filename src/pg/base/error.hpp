@@ -87,13 +87,13 @@ inline void check_for_interrupts() {
 }  // namespace spindle::pg
 
 // Defines a function that the extension's script declares: `SPINDLE_SQL_FUNCTION(sd_settle) { ... }`.
-#define SPINDLE_SQL_FUNCTION(name)                                          \
-  static Datum name##_body(FunctionCallInfo fcinfo);                        \
-  extern "C" {                                                              \
-  _Pragma("GCC visibility push(default)") PG_FUNCTION_INFO_V1(name);        \
-  Datum name(FunctionCallInfo fcinfo) {                                     \
-    return spindle::pg::entry([fcinfo] { return name##_body(fcinfo); });    \
-  }                                                                         \
-  _Pragma("GCC visibility pop")                                             \
-  }                                                                         \
+#define SPINDLE_SQL_FUNCTION(name)                                       \
+  static Datum name##_body(FunctionCallInfo fcinfo);                     \
+  extern "C" {                                                           \
+  _Pragma("GCC visibility push(default)") PG_FUNCTION_INFO_V1(name);     \
+  Datum name(FunctionCallInfo fcinfo) {                                  \
+    return spindle::pg::entry([fcinfo] { return name##_body(fcinfo); }); \
+  }                                                                      \
+  _Pragma("GCC visibility pop")                                          \
+  }                                                                      \
   static Datum name##_body([[maybe_unused]] FunctionCallInfo fcinfo)

@@ -8,7 +8,9 @@ extern "C" {
 namespace spindle::pg {
 
 OwnedContext::OwnedContext()
-    : context_(call([] { return AllocSetContextCreateInternal(TopMemoryContext, "spindle", ALLOCSET_START_SMALL_SIZES); })) {}
+    : context_(
+          call([] { return AllocSetContextCreateInternal(TopMemoryContext, "spindle", ALLOCSET_START_SMALL_SIZES); })) {
+}
 
 OpenRelation::OpenRelation(Oid relid, LOCKMODE lock) : relation_(call([=] { return relation_open(relid, lock); })) {}
 

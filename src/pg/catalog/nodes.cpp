@@ -85,7 +85,8 @@ NodeEntry node_entry(NodeId id) {
   const auto& nodes = membership().nodes;
   const auto found = std::ranges::find(nodes, id, &NodeEntry::id);
   if (found != nodes.end()) return *found;
-  throw Error{ERRCODE_UNDEFINED_OBJECT, fmt::format("node {} is not a member of this database", static_cast<uint32_t>(id))};
+  throw Error{ERRCODE_UNDEFINED_OBJECT,
+              fmt::format("node {} is not a member of this database", static_cast<uint32_t>(id))};
 }
 
 std::vector<NodeEntry> node_entries() { return membership().nodes; }

@@ -96,7 +96,8 @@ std::optional<std::string> read_record(Oid relid, Snapshot snapshot) {
 
 LayoutPtr load_layout(Oid relid, Snapshot wanted, uint64_t change) {
   const Oid dictionary = dictionary_relation("table_entry");
-  Snapshot snapshot = call([=] { return RegisterSnapshot(wanted != nullptr ? wanted : GetCatalogSnapshot(dictionary)); });
+  Snapshot snapshot =
+      call([=] { return RegisterSnapshot(wanted != nullptr ? wanted : GetCatalogSnapshot(dictionary)); });
   const OnSuccess release{[=] { UnregisterSnapshot(snapshot); }};
   auto bytes = read_record(relid, snapshot);
   if (!bytes && wanted != nullptr) return recorded_layout(relid);  // The table is younger than the snapshot.

@@ -51,9 +51,16 @@ Connection::~Connection() = default;
 
 Connection::Handle Connection::connect_until(bool (*done)(PGconn*, PostgresPollingStatusType)) const {
   // The first dbname is the URL. Keywords before it are defaults, and those after it override it unless empty.
-  static constexpr std::array<const char*, 10> kKeywords{
-      "fallback_application_name", "keepalives_idle", "keepalives_interval", "tcp_user_timeout", "gssencmode",
-      "dbname",                    "dbname",          "client_encoding",     "options",          nullptr};
+  static constexpr std::array<const char*, 10> kKeywords{"fallback_application_name",
+                                                         "keepalives_idle",
+                                                         "keepalives_interval",
+                                                         "tcp_user_timeout",
+                                                         "gssencmode",
+                                                         "dbname",
+                                                         "dbname",
+                                                         "client_encoding",
+                                                         "options",
+                                                         nullptr};
   const std::array<const char*, kKeywords.size()> values{"spindle",
                                                          "5",
                                                          "2",

@@ -14,7 +14,7 @@ namespace spindle::pg {
 struct Address {
   std::string node_name;
   std::string url;
-  std::string database;  // Replaces the URL's, unless empty.
+  std::string database;      // Replaces the URL's, unless empty.
   std::string options = {};  // For the server: `-c name=value ...`.
 };
 

@@ -10,6 +10,7 @@ extern "C" {
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/sinval.h"
+#include "tcop/tcopprot.h"
 }
 
 namespace spindle::pg {

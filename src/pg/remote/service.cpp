@@ -24,7 +24,8 @@ Link& link_to(NodeId node) {
   if (is_participant()) {
     throw Error{ERRCODE_FEATURE_NOT_SUPPORTED, "work sent to a node cannot reach other nodes from there"};
   }
-  if (IsParallelWorker()) throw unsupported("a query inside a parallel worker").hint("Mark the function PARALLEL UNSAFE.");
+  if (IsParallelWorker())
+    throw unsupported("a query inside a parallel worker").hint("Mark the function PARALLEL UNSAFE.");
   return Link::to(node);
 }
 

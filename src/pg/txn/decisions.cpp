@@ -35,9 +35,10 @@ const Service kOutcome{"commit.outcome", tell_outcome};
 
 void list_prepared(core::Reader& request, core::Writer& reply) {
   std::vector<std::string> gids;
-  for (const TextRow& row : run_sql_as_site("SELECT gid FROM pg_prepared_xacts WHERE database = current_database() "
-                                            "AND abs(extract(epoch FROM clock_timestamp() - prepared)) * 1000 >= $1::int",
-                                            {std::to_string(request.get<int64_t>())})) {
+  for (const TextRow& row :
+       run_sql_as_site("SELECT gid FROM pg_prepared_xacts WHERE database = current_database() "
+                       "AND abs(extract(epoch FROM clock_timestamp() - prepared)) * 1000 >= $1::int",
+                       {std::to_string(request.get<int64_t>())})) {
     gids.push_back(row[0].value());
   }
   reply.put(gids);
