@@ -12,7 +12,8 @@ CREATE TABLE sd.node_entry (
   url text NOT NULL,
   role text NOT NULL CHECK (role IN ('server', 'client', 'peer')),
   is_self boolean NOT NULL,
-  leaving boolean NOT NULL DEFAULT false
+  leaving boolean NOT NULL DEFAULT false,
+  token uuid NOT NULL DEFAULT gen_random_uuid()  -- Drawn when the node joins: it tells the site under any URL.
 ) USING heap;
 
 CREATE FUNCTION sd.node_entry_changed() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'sd_node_entry_changed';

@@ -5,10 +5,10 @@
 namespace spindle::pg {
 
 struct SpareNodes {
-  // Whether there is one. Reads only this site's dictionary.
+  // Whether there is one. Asks no other site.
   bool (*exist)() = nullptr;
 
-  // Makes a spare a member when this transaction commits; false if there is none or none can be reached. It copies
+  // Makes a spare a member, which commits at once; false if there is none or none can be reached. It copies
   // the schema and waits for schema changes everywhere, so give it a transaction of its own, and hold no locks.
   bool (*draw)() = nullptr;
 };
