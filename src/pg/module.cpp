@@ -5,6 +5,7 @@
 #include "pg/catalog/images.hpp"
 #include "pg/catalog/nodes.hpp"
 #include "pg/catalog/tables.hpp"
+#include "pg/cluster/spares.hpp"
 #include "pg/remote/participant.hpp"
 #include "pg/txn/commit.hpp"
 #include "pg/workers/launcher.hpp"
@@ -31,5 +32,6 @@ void _PG_init() {
     install_participant();
     install_commit_protocol();
     install_launcher();
+    install_spare_nodes();
   });
 }

@@ -50,7 +50,8 @@ void require_other_than_root(const Directory& directory, const std::string& name
     throw Error{ERRCODE_UNDEFINED_DATABASE, fmt::format("scalable database \"{}\" does not exist", name)};
   }
   if (name == directory.root()) {
-    throw Error{ERRCODE_OBJECT_IN_USE, fmt::format("database \"{}\" holds the list of nodes, so every node has it", name)}
+    throw Error{ERRCODE_OBJECT_IN_USE,
+                fmt::format("database \"{}\" holds the list of nodes, so every node has it", name)}
         .hint(hint);
   }
 }
@@ -62,7 +63,8 @@ void create_database(const Directory& directory, const std::string& name, const 
   }
   for (const Member& node : nodes) {
     if (!Site{node.address(name)}.has_database()) continue;
-    throw Error{ERRCODE_DUPLICATE_DATABASE, fmt::format(R"(database "{}" already exists at node "{}")", name, node.name)};
+    throw Error{ERRCODE_DUPLICATE_DATABASE,
+                fmt::format(R"(database "{}" already exists at node "{}")", name, node.name)};
   }
   const std::string owner = call([] { return GetUserNameFromId(GetUserId(), false); });
   const Member& first = nodes.front();

@@ -58,8 +58,9 @@ bool is_leftover(const Address& target, const Membership& ours) {
 void furnish(const Address& target, Membership membership, const std::string& token) {
   const TextRows version = run_sql_as_site("SELECT extversion FROM pg_extension WHERE extname = 'spindle'");
   Session session{target};
-  session.query(fmt::format("BEGIN; SET session_replication_role = replica; CREATE EXTENSION IF NOT EXISTS spindle VERSION {}",
-                            quoted_literal(field(version.at(0), 0))));
+  session.query(
+      fmt::format("BEGIN; SET session_replication_role = replica; CREATE EXTENSION IF NOT EXISTS spindle VERSION {}",
+                  quoted_literal(field(version.at(0), 0))));
   copy_roles_and_schema(membership.self().address(target.database), session);
   membership.members.back().leaving = true;
   kEnlist(session, membership, token);

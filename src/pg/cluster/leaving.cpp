@@ -34,7 +34,8 @@ void require_none_in_doubt(const Member& origin, const Member& at) {
           .empty()) {
     return;
   }
-  throw Error{ERRCODE_OBJECT_IN_USE, fmt::format(R"(a transaction of node "{}" is in doubt at node "{}")", origin.name, at.name)}
+  throw Error{ERRCODE_OBJECT_IN_USE,
+              fmt::format(R"(a transaction of node "{}" is in doubt at node "{}")", origin.name, at.name)}
       .hint("Try again once the node is running and the transaction has ended.");
 }
 

@@ -40,8 +40,8 @@ Membership membership_of(const TextRows& rows) {
     const auto number = [&](size_t column) { return static_cast<uint32_t>(std::stoul(field(row, column))); };
     membership.database = {field(row, 0), field(row, 1), number(2)};
     if (!row[3]) continue;
-    membership.members.push_back({NodeId{number(3)}, field(row, 4), field(row, 5), field(row, 6), row[7] == "t",
-                                  field(row, 8), row[9] == "t"});
+    membership.members.push_back(
+        {NodeId{number(3)}, field(row, 4), field(row, 5), field(row, 6), row[7] == "t", field(row, 8), row[9] == "t"});
   }
   return membership;
 }
@@ -116,15 +116,16 @@ void publish_membership(const Membership& membership, std::span<const Member> to
 
 void record_membership(const Membership& membership, const std::string& own_token) {
   const DatabaseEntry& database = membership.database;
-  run_sql_as_site("WITH old AS (DELETE FROM sd.database_entry) INSERT INTO sd.database_entry VALUES ($1::uuid, $2, $3::int)",
-                  {database.identity, database.root, std::to_string(database.last_node_id)});
+  run_sql_as_site(
+      "WITH old AS (DELETE FROM sd.database_entry) INSERT INTO sd.database_entry VALUES ($1::uuid, $2, $3::int)",
+      {database.identity, database.root, std::to_string(database.last_node_id)});
   std::vector<std::string> ids;
   for (const Member& member : membership.members) {
     ids.push_back(id_text(member.id));
-    run_sql_as_site(R"(INSERT INTO sd.node_entry VALUES ($1::int, $2, $3, $4, $6 = $7, $5::boolean, $6::uuid)
+    run_sql_as_site(
+        R"(INSERT INTO sd.node_entry VALUES ($1::int, $2, $3, $4, $6 = $7, $5::boolean, $6::uuid)
                        ON CONFLICT (id) DO UPDATE SET name = $2, role = $4, leaving = $5::boolean)",
-                    {ids.back(), member.name, member.url, member.role, member.leaving ? "t" : "f", member.token,
-                     own_token});
+        {ids.back(), member.name, member.url, member.role, member.leaving ? "t" : "f", member.token, own_token});
   }
   run_sql_as_site(R"(WITH gone AS (DELETE FROM sd.directory_entry WHERE node <> ALL ($1::int[]))
                      DELETE FROM sd.node_entry WHERE id <> ALL ($1::int[]))",

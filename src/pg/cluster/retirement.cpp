@@ -26,7 +26,8 @@ void retire_here() {
   for (const Oid table : scalable_tables()) {
     call([table] { LockRelationOid(table, AccessExclusiveLock); });
     if (recorded_layout(table)->placement().holds_rows(this_node())) {
-      throw Error{ERRCODE_OBJECT_IN_USE, fmt::format("this node still holds rows of table {}", RelationName::of(table).quoted())};
+      throw Error{ERRCODE_OBJECT_IN_USE,
+                  fmt::format("this node still holds rows of table {}", RelationName::of(table).quoted())};
     }
   }
   const TextRows drops = run_sql_as_site(fmt::format(R"(
@@ -73,7 +74,8 @@ void check_membership() {
     const Answer answer = other.is_self ? Answer::kNone : ask(other, ours, database);
     confirmed = confirmed || answer == Answer::kListed;
     if (answer != Answer::kNotListed) continue;
-    warn({ERRCODE_WARNING, fmt::format(R"(this site is no longer node "{}" of database "{}")", ours.self().name, database)});
+    warn({ERRCODE_WARNING,
+          fmt::format(R"(this site is no longer node "{}" of database "{}")", ours.self().name, database)});
     in_transaction([] {
       if (is_scalable_database()) retire_here();
     });

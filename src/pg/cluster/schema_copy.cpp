@@ -27,17 +27,18 @@ void copy_roles(const Address& source, Session& target) {
          UNION ALL SELECT format('ALTER ROLE "%s" WITH ', replace(session_user, '"', '""')))")) {
     skipped.push_back(field(row, 0));
   }
-  restore(target,
-          run_program("pg_dumpall", source, {"--roles-only", "--quote-all-identifiers", "--database=" + source.database}),
-          skipped);
+  restore(
+      target,
+      run_program("pg_dumpall", source, {"--roles-only", "--quote-all-identifiers", "--database=" + source.database}),
+      skipped);
 }
 
 void copy_schema(const Address& source, Session& target) {
   // --create brings the database's own settings and privileges.
   std::vector<std::string> arguments{"--schema-only", "--create", "--no-tablespaces", "--no-subscriptions",
                                      "--lock-wait-timeout=20s"};
-  for (const TextRow& own_table : run_sql_as_site(
-           fmt::format("SELECT name FROM ({}) t WHERE oid NOT IN (SELECT relid FROM sd.table_entry)", user_relations("rm")))) {
+  for (const TextRow& own_table : run_sql_as_site(fmt::format(
+           "SELECT name FROM ({}) t WHERE oid NOT IN (SELECT relid FROM sd.table_entry)", user_relations("rm")))) {
     arguments.push_back("--exclude-table=" + field(own_table, 0));
   }
   restore(target, run_program("pg_dump", source, arguments), {"CREATE DATABASE "});

@@ -41,7 +41,8 @@ void Site::check_fitness() {
   for (const auto& [condition, cause] :
        {std::pair{"current_setting('is_superuser')::boolean", "the role in its URL is not a superuser"},
         {"NOT pg_is_in_recovery()", "it is a standby"},
-        {"EXISTS (SELECT FROM pg_settings WHERE name = 'sd.local_only')", "spindle is not in its shared_preload_libraries"},
+        {"EXISTS (SELECT FROM pg_settings WHERE name = 'sd.local_only')",
+         "spindle is not in its shared_preload_libraries"},
         {"current_setting('max_prepared_transactions') <> '0'", "its max_prepared_transactions is 0"}}) {
     if (!server_.finds(fmt::format("SELECT WHERE {}", condition))) throw unfit(cause);
   }
@@ -59,8 +60,8 @@ bool Site::is_this_site() {
 bool Site::has_database() { return server_.finds("SELECT FROM pg_database WHERE datname = $1", {database_.database}); }
 
 void Site::create_database() {
-  server_.query(
-      fmt::format("CREATE DATABASE {} TEMPLATE template0 {}", quoted_identifier(database_.database), field(own_locale(), 0)));
+  server_.query(fmt::format("CREATE DATABASE {} TEMPLATE template0 {}", quoted_identifier(database_.database),
+                            field(own_locale(), 0)));
 }
 
 void Site::check_locale() {

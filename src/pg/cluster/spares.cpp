@@ -49,6 +49,8 @@ bool draw_spare() {
 
 }  // namespace
 
-void install_spare_nodes() { spare_nodes = {[] { return !spares().empty(); }, draw_spare}; }
+void install_spare_nodes() {
+  spare_nodes = {[] { return !spares().empty(); }, draw_spare};
+}
 
 }  // namespace spindle::pg

@@ -9,13 +9,14 @@ namespace {
 using testing::ElementsAre;
 
 TEST(Script, LeavesOutCommentsAndPsqlCommands) {
-  EXPECT_THAT(split_script("--\n-- it's a; dump\n\\restrict 1a'\n\nSET a = 1;\n\\connect x\nSET b = 2;\n\\unrestrict 1a"),
-              ElementsAre("SET a = 1;", "SET b = 2;"));
+  EXPECT_THAT(
+      split_script("--\n-- it's a; dump\n\\restrict 1a'\n\nSET a = 1;\n\\connect x\nSET b = 2;\n\\unrestrict 1a"),
+      ElementsAre("SET a = 1;", "SET b = 2;"));
 }
 
 TEST(Script, KeepsWhatIsQuoted) {
-  for (const std::string_view statement :
-       {"SELECT 'a;\n\\restrict ''b;';", "SELECT \"a;'\"\"\";", "SELECT $$;'\n\\x\n-- y$$;", "SELECT $_X$ $$; $1 $_X$;"}) {
+  for (const std::string_view statement : {"SELECT 'a;\n\\restrict ''b;';", "SELECT \"a;'\"\"\";",
+                                           "SELECT $$;'\n\\x\n-- y$$;", "SELECT $_X$ $$; $1 $_X$;"}) {
     EXPECT_THAT(split_script(statement), ElementsAre(statement));
   }
 }
