@@ -7,6 +7,7 @@ static_assert(PG_VERSION_NUM >= 150000 && PG_VERSION_NUM < 190000, "Spindle need
 
 extern "C" {
 #include "libpq/libpq.h"
+#include "parser/parse_node.h"
 #include "storage/latch.h"
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
@@ -57,6 +58,50 @@ inline void insert_index_entries(ResultRelInfo* target, TupleTableSlot* row, ESt
 // Schema changes
 
 // Growth
+
+// Sequences and COPY
+
+// A walker or mutator, as nodeFuncs.h takes it.
+template <class Result>
+auto tree_callback(Result (*callback)(Node*, void*)) {
+#if PG_VERSION_NUM >= 160000
+  return callback;
+#else
+  return reinterpret_cast<Result (*)()>(reinterpret_cast<void (*)()>(callback));
+#endif
+}
+
+inline bool holds_relation_lock(Oid relid, LOCKMODE mode) {
+  LOCKTAG tag;
+  SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+#if PG_VERSION_NUM >= 170000
+  return LockHeldByMe(&tag, mode, false);
+#else
+  return LockHeldByMe(&tag, mode);
+#endif
+}
+
+inline void check_insert_privilege(ParseState* parser, ParseNamespaceItem* target, Bitmapset* columns) {
+#if PG_VERSION_NUM >= 160000
+  target->p_perminfo->requiredPerms = ACL_INSERT;
+  target->p_perminfo->insertedCols = columns;
+  ExecCheckPermissions(parser->p_rtable, parser->p_rteperminfos, true);
+#else
+  target->p_rte->requiredPerms = ACL_INSERT;
+  target->p_rte->insertedCols = columns;
+  ExecCheckRTPerms(parser->p_rtable, true);
+#endif
+}
+
+// Where a CopyFromState keeps the default of a column, or null if it uses none.
+ExprState** copy_default(auto* copy, int column) {
+#if PG_VERSION_NUM >= 160000
+  return copy->defexprs[column - 1] != nullptr ? &copy->defexprs[column - 1] : nullptr;
+#else
+  const int index = std::find(copy->defmap, copy->defmap + copy->num_defaults, column - 1) - copy->defmap;
+  return index < copy->num_defaults ? &copy->defexprs[index] : nullptr;
+#endif
+}
 
 // Nodes and databases
 

@@ -6,7 +6,9 @@
 #include "pg/catalog/nodes.hpp"
 #include "pg/catalog/tables.hpp"
 #include "pg/cluster/spares.hpp"
+#include "pg/copy/copy.hpp"
 #include "pg/remote/participant.hpp"
+#include "pg/sequences/hooks.hpp"
 #include "pg/txn/commit.hpp"
 #include "pg/workers/launcher.hpp"
 
@@ -31,6 +33,8 @@ void _PG_init() {
     install_image_cache();
     install_participant();
     install_commit_protocol();
+    install_copy();
+    install_sequences();  // After the planner and COPY, before schema changes.
     install_launcher();
     install_spare_nodes();
   });

@@ -1,0 +1,89 @@
+#include "pg/copy/copy.hpp"
+
+#include "pg/base/handles.hpp"
+#include "pg/base/settings.hpp"
+#include "pg/catalog/nodes.hpp"
+#include "pg/catalog/tables.hpp"
+#include "pg/copy/remote_defaults.hpp"
+
+extern "C" {
+#include "commands/copy.h"
+#include "tcop/utility.h"
+}
+
+namespace spindle::pg {
+namespace {
+
+ProcessUtility_hook_type next_utility = nullptr;
+
+// Takes the lock that COPY would, so that the table cannot start to split after we have looked.
+Oid lock_table(const CopyStmt& statement) {
+  const LOCKMODE mode = statement.is_from ? RowExclusiveLock : AccessShareLock;
+  const Oid relid = call([&] { return RangeVarGetRelid(statement.relation, mode, false); });
+  if (!settings.local_only) check_usable(relid);
+  return relid;
+}
+
+// SELECT columns FROM ONLY table. It needs the same privileges as COPY, and obeys the same policies.
+Node* select_copied_columns(Relation table, List* column_names) {
+  SelectStmt* select = makeNode(SelectStmt);
+  List* columns = CopyGetAttnums(table->rd_att, table, column_names);
+  for (int i = 0; i < list_length(columns); ++i) {
+    ColumnRef* column = makeNode(ColumnRef);
+    column->fields = list_make1(makeString(get_attname(table->rd_id, list_nth_int(columns, i), false)));
+    column->location = -1;
+    ResTarget* target = makeNode(ResTarget);
+    target->val = as_node(column);
+    target->location = -1;
+    select->targetList = lappend(select->targetList, target);
+  }
+  RangeVar* source = makeRangeVar(get_namespace_name(RelationGetNamespace(table)), get_rel_name(table->rd_id), -1);
+  source->inh = false;
+  select->fromClause = list_make1(source);
+  return as_node(select);
+}
+
+PlannedStmt* as_query_copy(const PlannedStmt* planned, Oid relid) {
+  PlannedStmt* changed = copy_node(planned);
+  auto* statement = castNode(CopyStmt, changed->utilityStmt);
+  const OpenRelation table{relid, NoLock};
+  statement->query = call([&] { return select_copied_columns(table.get(), statement->attlist); });
+  statement->relation = nullptr;
+  statement->attlist = NIL;
+  return changed;
+}
+
+void process_utility(PlannedStmt* planned, const char* text, bool read_only_tree, ProcessUtilityContext context,
+                     ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
+                     QueryCompletion* completion) {
+  const auto proceed = [=](PlannedStmt* to_run) {
+    next_utility(to_run, text, read_only_tree, context, parameters, environment, destination, completion);
+  };
+  const auto* statement = NODE_AS(CopyStmt, planned->utilityStmt);
+  if (statement == nullptr || statement->relation == nullptr || !entry(is_scalable_database)) {
+    proceed(planned);
+    return;
+  }
+  const Oid relid = entry([=] { return lock_table(*statement); });
+  const bool is_spread = entry([=] { return !settings.local_only && storage_of(relid) == Storage::kSpread; });
+  if (!statement->is_from) {
+    proceed(is_spread ? entry([=] { return as_query_copy(planned, relid); }) : planned);
+    return;
+  }
+  if (is_spread) entry([] { throw unsupported("COPY FROM"); });
+  if (entry([=] { return has_remote_defaults(relid); })) {
+    const uint64_t rows = entry([=] { return copy_with_remote_defaults(*statement, relid, text); });
+    if (completion != nullptr) SetQueryCompletion(completion, CMDTAG_COPY, rows);
+  } else {
+    proceed(planned);
+  }
+}
+
+}  // namespace
+
+void install_copy() {
+  next_utility = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
+  ProcessUtility_hook = process_utility;
+}
+
+}  // namespace spindle::pg

@@ -1,0 +1,14 @@
+// Sending calls of sequence functions to the sequence's home.
+#pragma once
+
+#include "pg/base/postgres.hpp"
+
+namespace spindle::pg {
+
+// An expression that gets an identity column's next value from the home.
+Expr* identity_from_home(const NextValueExpr& identity);
+
+// Gives PostgreSQL's sequence functions back their own behaviour, without which the extension cannot be dropped.
+void release_sequence_functions();
+
+}  // namespace spindle::pg
