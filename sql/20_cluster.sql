@@ -1,5 +1,8 @@
 -- Nodes and scalable databases.
 
+-- Keeps the passwords even from roles that may read all tables, and out of the statistics.
+ALTER TABLE sd.node_entry ENABLE ROW LEVEL SECURITY, ALTER url SET STATISTICS 0;
+
 -- One row, the same at every member, from when the database becomes scalable. It outlasts this site's membership.
 CREATE TABLE sd.database_entry (
   identity uuid NOT NULL,

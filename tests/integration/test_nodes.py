@@ -306,6 +306,8 @@ def test_ordinary_role_only_looks(cluster, user):
                  "sd.cluster_step('wake members', '')", "url FROM sd.node_entry"):
         with pytest.raises(errors.InsufficientPrivilege):
             user.execute(f"SELECT {call}")
+    cluster.connect().execute("GRANT pg_read_all_data TO node_user")
+    assert not rows(user, "TABLE sd.node_entry")
 
 
 def test_workers_serve_scalable_databases_only(make_cluster):

@@ -7,6 +7,7 @@
 #include "pg/cluster/schema_copy.hpp"
 #include "pg/cluster/site.hpp"
 #include "pg/remote/service.hpp"
+#include "pg/sequences/homes.hpp"
 #include "pg/workers/job.hpp"
 
 namespace spindle::pg {
@@ -67,7 +68,7 @@ void furnish(const Address& target, Membership membership, const std::string& to
   for (const TextRow& line : run_sql_as_site("SELECT database, node FROM sd.directory_entry")) {
     session.query("INSERT INTO sd.directory_entry VALUES ($1, $2::int)", line);
   }
-  hand_objects_to(session);
+  hand_tables_to(session);
   session.query("COMMIT");
 }
 
@@ -97,6 +98,7 @@ void admit(const Member& node) {
     furnish(target, membership, added.token);
     publish_membership(membership, std::span{membership.members}.first(membership.members.size() - 1));
     publish_membership(membership, {&added, 1});
+    copy_sequence_homes(added.id);
   } catch (const Error&) {
     if (created) try_to([&] { Site{target}.drop_database(); });
     if (directory) try_to([&] { directory->strike(target.database, node.name); });

@@ -6,6 +6,7 @@
 #include "pg/growth/registration.hpp"
 #include "pg/remote/placements.hpp"
 #include "pg/remote/service.hpp"
+#include "pg/sequences/homes.hpp"
 
 extern "C" {
 #include "commands/matview.h"
@@ -58,9 +59,10 @@ void register_existing_objects() {
   for (const Oid table : user_relation_ids("rm")) {
     call([table] { LockRelationOid(table, AccessExclusiveLock); });
   }
+  adopt_sequences();
 }
 
-void hand_objects_to(Session& member) {
+void hand_tables_to(Session& member) {
   std::vector<TableRecord> tables;
   for (const Oid table : scalable_tables()) {
     const OpenRelation relation{table, AccessShareLock};
@@ -80,6 +82,7 @@ void release_objects_from(const Member& node, std::span<const Member> remaining)
     }
     for (const Member& member : remaining) kRefreshRecord.call(member.id, core::encode(name, latest, node.id));
   }
+  move_sequence_homes_off(node.id);
 }
 
 }  // namespace spindle::pg

@@ -38,7 +38,7 @@ void retire_here() {
       SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = t.oid AND deptype IN ('a', 'i')))",
                                                      user_relations("rmpS")));
   for (const TextRow& drop : drops) run_sql_as_site(field(drop, 0));
-  run_sql_as_site("DELETE FROM sd.table_entry");
+  run_sql_as_site("WITH tables AS (DELETE FROM sd.table_entry) DELETE FROM sd.sequence_entry");
   record_membership({Membership::here().database}, {});
 }
 
