@@ -25,9 +25,8 @@ Oid lock_table(const CopyStmt& statement) {
 }
 
 // SELECT columns FROM ONLY table. It needs the same privileges as COPY, and obeys the same policies.
-Node* select_copied_columns(Relation table, List* column_names) {
+Node* select_columns(Relation table, const List* columns) {
   SelectStmt* select = makeNode(SelectStmt);
-  List* columns = CopyGetAttnums(table->rd_att, table, column_names);
   for (int i = 0; i < list_length(columns); ++i) {
     ColumnRef* column = makeNode(ColumnRef);
     column->fields = list_make1(makeString(get_attname(table->rd_id, list_nth_int(columns, i), false)));
@@ -43,11 +42,29 @@ Node* select_copied_columns(Relation table, List* column_names) {
   return as_node(select);
 }
 
+List* columns_named(Relation table, List* names) {
+  return call([=] { return CopyGetAttnums(table->rd_att, table, names); });
+}
+
+// To a query, a column that it leaves out would not exist at all.
+void check_quoted_are_copied(Relation table, const List* options, const List* copied) {
+  for (const DefElem* option : each<DefElem>(options)) {
+    List* quoted = std::string_view{option->defname} == "force_quote" ? NODE_AS(List, option->arg) : NIL;
+    if (quoted == NIL) continue;
+    const List* columns = columns_named(table, quoted);
+    if (call([=] { return list_difference_int(columns, copied); }) != NIL) {
+      throw Error{ERRCODE_INVALID_COLUMN_REFERENCE, "FORCE_QUOTE names a column that is not copied"};
+    }
+  }
+}
+
 PlannedStmt* as_query_copy(const PlannedStmt* planned, Oid relid) {
   PlannedStmt* changed = copy_node(planned);
   auto* statement = castNode(CopyStmt, changed->utilityStmt);
   const OpenRelation table{relid, NoLock};
-  statement->query = call([&] { return select_copied_columns(table.get(), statement->attlist); });
+  const List* columns = columns_named(table.get(), statement->attlist);
+  check_quoted_are_copied(table.get(), statement->options, columns);
+  statement->query = call([&] { return select_columns(table.get(), columns); });
   statement->relation = nullptr;
   statement->attlist = NIL;
   return changed;
