@@ -9,6 +9,7 @@ extern "C" {
 #include "libpq/libpq.h"
 #include "parser/parse_node.h"
 #include "storage/latch.h"
+#include "storage/proc.h"
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
 #endif
@@ -31,6 +32,24 @@ inline bool client_input_is_buffered() {
   return pq_buffer_remaining_data() > 0;
 #else
   return pq_buffer_has_data();
+#endif
+}
+
+// Processes and their locks
+
+inline LocalTransactionId local_transaction_id(const PGPROC& process) {
+#if PG_VERSION_NUM >= 170000
+  return process.vxid.lxid;
+#else
+  return process.lxid;
+#endif
+}
+
+inline bool is_background(const PGPROC& process) {
+#if PG_VERSION_NUM >= 180000
+  return !process.isRegularBackend;
+#else
+  return process.isBackgroundWorker;
 #endif
 }
 

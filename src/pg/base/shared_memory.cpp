@@ -14,8 +14,12 @@ shmem_startup_hook_type next_startup = nullptr;
 
 }  // namespace
 
-SharedArea::SharedArea(const char* name, size_t size, void (*construct)(void*)) noexcept
-    : name_(name), size_(size), construct_(construct), next_(std::exchange(first_area, this)) {}
+SharedArea::SharedArea(const char* name, size_t size, void (*construct)(void*), bool per_backend) noexcept
+    : name_(name),
+      size_(size),
+      construct_(construct),
+      per_backend_(per_backend),
+      next_(std::exchange(first_area, this)) {}
 
 void SharedArea::install_all() {
   next_request = std::exchange(shmem_request_hook, request_all);
@@ -25,7 +29,7 @@ void SharedArea::install_all() {
 void SharedArea::request_all() {
   if (next_request != nullptr) next_request();
   for (const SharedArea* area = first_area; area != nullptr; area = area->next_) {
-    RequestAddinShmemSpace(area->size_);
+    RequestAddinShmemSpace(area->size_ * area->copies());
     RequestNamedLWLockTranche(area->name_, 1);
   }
 }
@@ -34,9 +38,11 @@ void SharedArea::attach_all() {
   if (next_startup != nullptr) next_startup();
   for (SharedArea* area = first_area; area != nullptr; area = area->next_) {
     bool found = false;
-    area->address_ = ShmemInitStruct(area->name_, area->size_, &found);
+    area->address_ = ShmemInitStruct(area->name_, area->size_ * area->copies(), &found);
     area->lock_ = &GetNamedLWLockTranche(area->name_)->lock;
-    if (!found) area->construct_(area->address_);
+    for (size_t copy = 0; !found && copy < area->copies(); ++copy) {
+      area->construct_(static_cast<char*>(area->address_) + copy * area->size_);
+    }
   }
 }
 

@@ -5,6 +5,7 @@
 
 extern "C" {
 #include "storage/lwlock.h"
+#include "storage/proc.h"
 }
 
 namespace spindle::pg {
@@ -21,17 +22,19 @@ class SharedArea {
   static void install_all();
 
  protected:
-  SharedArea(const char* name, size_t size, void (*construct)(void*)) noexcept;
+  SharedArea(const char* name, size_t size, void (*construct)(void*), bool per_backend = false) noexcept;
   ~SharedArea() = default;
   [[nodiscard]] void* address() const { return address_; }
 
  private:
   static void request_all();
   static void attach_all();
+  [[nodiscard]] size_t copies() const { return per_backend_ ? MaxBackends : 1; }
 
   const char* name_;
   size_t size_;
   void (*construct_)(void*);
+  bool per_backend_;
   SharedArea* next_;
   void* address_ = nullptr;
   LWLock* lock_ = nullptr;
@@ -43,6 +46,21 @@ class Shared : public SharedArea {
  public:
   explicit Shared(const char* name) noexcept : SharedArea(name, sizeof(T), [](void* place) { new (place) T{}; }) {}
   T* operator->() const { return static_cast<T*>(address()); }
+};
+
+// A T for each backend or background worker, which passes to the next process in its place as it was left.
+template <class T>
+class PerBackend : public SharedArea {
+ public:
+  explicit PerBackend(const char* name) noexcept
+      : SharedArea(
+            name, sizeof(T), [](void* place) { new (place) T{}; }, true) {}
+
+  // Null for an auxiliary process or a prepared transaction.
+  [[nodiscard]] T* of(const PGPROC& process) const {
+    const ptrdiff_t position = &process - ProcGlobal->allProcs;
+    return position < MaxBackends ? static_cast<T*>(address()) + position : nullptr;
+  }
 };
 
 class LockHeld {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "pg/base/handles.hpp"
+#include "pg/remote/origins.hpp"
 
 extern "C" {
 #include "commands/dbcommands.h"
@@ -126,8 +127,8 @@ std::shared_ptr<Exchange> Link::call(uint32_t service, std::string_view request,
   }
   first_level_ = std::min(first_level_, level);
   const char* role = pg::call([] { return GetUserNameFromId(GetUserId(), false); });
-  const protocol::Call header{service, {nesting_.floor, level}, GetCurrentCommandId(false), stay, role, LockTimeout,
-                              work_mem};
+  const protocol::Call header{service,  {nesting_.floor, level}, GetCurrentCommandId(false), stay, role, LockTimeout,
+                              work_mem, origin_of(*MyProc)};
   nesting_ = {level, level};
   core::Writer frame;
   frame.reserve(request.size() + 64);

@@ -3,6 +3,7 @@
 #include "pg/base/handles.hpp"
 #include "pg/base/settings.hpp"
 #include "pg/remote/origin_stream.hpp"
+#include "pg/remote/origins.hpp"
 #include "pg/remote/protocol.hpp"
 #include "pg/remote/service.hpp"
 
@@ -80,6 +81,7 @@ void Participant::prepare(const std::string& gid) {
 
 void Participant::perform_call(core::Reader& in, core::Writer& out) {
   const auto header = in.get<protocol::Call>();
+  work_for(header.origin);
   begin();
   call([&] {
     while (GetCurrentTransactionNestLevel() > header.nesting.floor) ReleaseCurrentSubTransaction();

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <tuple>
 
+#include "core/commit/origin.hpp"
+
 namespace spindle::pg::protocol {
 
 enum class Verb : uint8_t {
@@ -40,10 +42,11 @@ struct Call {
   std::string_view role;
   int32_t lock_timeout_ms = 0;
   int32_t work_mem_kb = 0;
+  core::Origin origin;
 
   static auto fields(auto& self) {
     return std::tie(self.service, self.nesting, self.command, self.stay, self.role, self.lock_timeout_ms,
-                    self.work_mem_kb);
+                    self.work_mem_kb, self.origin);
   }
 };
 

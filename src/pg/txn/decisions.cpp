@@ -47,6 +47,8 @@ const Service kPrepared{"commit.prepared", list_prepared};
 
 }  // namespace
 
+uint64_t boot_id() { return boot->id; }
+
 core::GlobalId current_global_id() {
   return {this_node(), boot->id, call([] { return U64FromFullTransactionId(GetTopFullTransactionId()); })};
 }

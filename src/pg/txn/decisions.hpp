@@ -6,6 +6,9 @@
 
 namespace spindle::pg {
 
+// GlobalId::boot of this site's transactions.
+uint64_t boot_id();
+
 // The current transaction's id, for which it is given an xid.
 core::GlobalId current_global_id();
 

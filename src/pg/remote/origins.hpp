@@ -1,0 +1,20 @@
+// Which transaction each process of this site works for.
+#pragma once
+
+#include "core/commit/origin.hpp"
+#include "pg/base/postgres.hpp"
+
+extern "C" {
+#include "storage/proc.h"
+}
+
+namespace spindle::pg {
+
+// A participant announces this with each request.
+void work_for(const core::Origin& origin);
+
+// A participant's origin, a parallel worker's leader's, or else the process's own transaction. Takes no lock, so
+// the answer may be a mixture if the process is just passing to another transaction.
+core::Origin origin_of(const PGPROC& process);
+
+}  // namespace spindle::pg
