@@ -5,6 +5,8 @@
 
 namespace spindle::pg {
 
+std::vector<Oid> indexes_of(Relation table);
+
 // The primary key's columns in its order, or none.
 std::vector<std::string> primary_key_of(Oid relid);
 

@@ -1,0 +1,205 @@
+#include "pg/growth/keeper.hpp"
+
+#include "pg/catalog/tables.hpp"
+#include "pg/growth/keys.hpp"
+#include "pg/remote/placements.hpp"
+#include "pg/workers/job.hpp"
+
+extern "C" {
+#include "storage/proc.h"
+}
+
+namespace spindle::pg {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::milliseconds;
+
+// Of moving, before the other tables have their turn.
+constexpr auto kStretch = 100ms;
+// Loaders often add the key after the rows. Rows spread before then would have to move again.
+constexpr auto kGraceWithoutKey = 5s;
+constexpr auto kPlainAttemptInterval = 1s;
+constexpr int64_t kRowsWorthAnalyzing = 1000;
+// A table that is dropped under the keeper fails once or twice, which is nothing to report.
+constexpr int kFailuresBeforeWarning = 4;
+
+bool is_anything_due(const core::Survey& survey) {
+  return !core::overfull_segments(survey).empty() || !core::plan_moves(survey).empty();
+}
+
+}  // namespace
+
+Keeper::Keeper(Oid relid, const core::Placement& placement)
+    : relid_(relid), table_(placement.table), name_{{}, std::to_string(relid)}, mover_(relid) {
+  note_placement(placement);
+}
+
+void Keeper::note_placement(const core::Placement& placement) {
+  if (std::exchange(version_, placement.version) == placement.version) return;
+  holders_ = placement.nodes();
+  needs_survey_ = true;
+}
+
+std::vector<NodeId> Keeper::nodes() const {
+  std::vector<NodeId> needed = holders_;
+  const auto destination = mover_.destination();
+  if (moving_ && destination && std::ranges::count(needed, *destination) == 0) needed.push_back(*destination);
+  return needed;
+}
+
+bool Keeper::has_work(bool exactly) const {
+  if (moving_ || needs_survey_) return true;
+  if (grace_ends_ && (exactly || Clock::now() >= *grace_ends_)) return true;
+  return exactly ? counts_.may_be_outdated() : counts_.worth_updating();
+}
+
+std::optional<Clock::time_point> Keeper::work(const board::Demand& demand, Neighbours& neighbours) {
+  const bool exactly = demand.awaited && settled_ < demand.ticket;
+  const bool may_be_plain = to_make_plain_ && Clock::now() >= next_plain_attempt_;
+  if (!exactly && !may_be_plain && !has_work(false)) return std::nullopt;
+  if (std::exchange(tried_for_, demand.ticket) == demand.ticket && Clock::now() < resume_at_) return resume_at_;
+  const auto patience = std::chrono::duration_cast<milliseconds>(core::lock_patience(failures_));
+  const Scoped patience_ms{LockTimeout, static_cast<int>(patience.count())};
+  try {
+    for (const NodeId node : nodes()) neighbours.require(node);
+    if (moving_) {
+      move_some();
+    } else if (has_work(exactly)) {
+      survey_and_plan(demand, neighbours);
+    } else if (exactly) {
+      settled_ = demand.ticket;
+    } else {
+      next_plain_attempt_ = Clock::now() + kPlainAttemptInterval;
+      if (try_to_make_plain(relid_, *to_make_plain_)) to_make_plain_.reset();
+    }
+    failure_.reset();
+    failures_ = 0;
+  } catch (const Error& error) {
+    note_failure(error, demand);
+    return resume_at_;
+  }
+  return moving_ || needs_survey_ ? std::optional{resume_at_} : std::nullopt;
+}
+
+void Keeper::move_some() {
+  for (const auto end = Clock::now() + kStretch; Clock::now() < end;) {
+    const auto progress = mover_.advance();
+    if (!progress) {
+      moving_ = false;
+      needs_survey_ = true;
+      return;
+    }
+    failures_ = 0;
+    unanalyzed_rows_[progress->move.source] += progress->rows;
+    unanalyzed_rows_[progress->move.destination] += progress->rows;
+    resume_at_ = Clock::now() + progress->pause;
+    if (progress->pause > 0ms) return;
+  }
+}
+
+std::optional<core::Survey> Keeper::take_survey(const Neighbours& neighbours) {
+  core::Survey survey{.hosts = neighbours.hosts()};
+  in_transaction([&] {
+    name_ = RelationName::of(relid_);
+    call([this] { LockRelationOid(relid_, AccessShareLock); });
+    survey.placement = recorded_layout(relid_)->placement();
+    note_placement(survey.placement);
+    moving_ = next_move(table_).has_value();
+    if (moving_) return;
+    survey.splittable = !why_unsplittable(relid_, survey.placement.key);
+    if (survey.splittable) {
+      survey.sizes = counts_.update(relid_, survey.placement);
+      counts_.set_capacity(survey.placement.keyed() ? core::effective_capacity(survey) : survey.placement.capacity);
+    } else {
+      counts_.clear();
+      survey.sizes.resize(survey.placement.segments.size());
+    }
+  });
+  return moving_ ? std::nullopt : std::optional{std::move(survey)};
+}
+
+bool Keeper::is_in_grace(const core::Survey& survey) {
+  if (survey.placement.keyed() || survey.sizes.size() > 1 || survey.rows() <= survey.placement.capacity) return false;
+  if (!grace_ends_) grace_ends_ = Clock::now() + kGraceWithoutKey;
+  return Clock::now() < *grace_ends_;
+}
+
+void Keeper::survey_and_plan(const board::Demand& demand, Neighbours& neighbours) {
+  needs_survey_ = true;
+  to_make_plain_.reset();
+  auto survey = take_survey(neighbours);
+  if (!survey) return;
+  if (!(demand.awaited && settled_ < demand.ticket) && is_in_grace(*survey)) {
+    needs_survey_ = false;
+    return;
+  }
+  if (core::wants_another_host(*survey) && neighbours.draw_spare()) return;
+  if (is_anything_due(*survey)) {
+    survey->hosts = neighbours.measured_hosts();
+    if (!core::overfull_segments(*survey).empty()) return split(*survey);
+    // Only hosts that are down would gain from a move. It is planned all the same, and waits for them.
+    if (core::plan_moves(*survey).empty()) survey->hosts = neighbours.hosts();
+    change_surveyed(*survey, [&] { log_plan(survey->placement, core::plan_moves(*survey)); });
+    moving_ = true;
+  } else if (const auto next = core::without_leavers(*survey, neighbours.leaving())) {
+    change_surveyed(*survey, [&] { publish_placement(relid_, *next, all_nodes()); });
+  } else {
+    tidy_up(*survey);
+    needs_survey_ = false;
+    grace_ends_.reset();
+    settled_ = demand.ticket;
+  }
+}
+
+void Keeper::split(const core::Survey& survey) {
+  std::vector<core::Division> divisions;
+  in_transaction([&] {
+    for (const size_t segment : core::overfull_segments(survey)) divisions.push_back(divide(relid_, survey, segment));
+  });
+  const core::Split split = core::split(survey, divisions);
+  std::vector<NodeId> involved{survey.placement.home};
+  for (const core::Division& division : divisions) {
+    const NodeId node = survey.placement.segments[division.segment].node;
+    if (std::ranges::count(involved, node) == 0) involved.push_back(node);
+  }
+  change_surveyed(survey, [&] {
+    log_plan(split.placement, split.moves);
+    publish_placement(relid_, split.placement, involved);
+  });
+  moving_ = true;
+}
+
+void Keeper::change_surveyed(const core::Survey& survey, const std::function<void()>& change) const {
+  in_transaction([&] {
+    if (begin_change(relid_).version == survey.placement.version) change();
+  });
+}
+
+void Keeper::tidy_up(const core::Survey& survey) {
+  const core::Placement& placement = survey.placement;
+  std::vector<NodeId> changed_much;
+  for (const auto& [node, rows] : std::exchange(unanalyzed_rows_, {})) {
+    const bool much = rows >= std::max(kRowsWorthAnalyzing, survey.rows_at(node) / 10);
+    if (much && placement.holds_rows(node)) changed_much.push_back(node);
+  }
+  if (!changed_much.empty()) in_transaction([&] { analyze_at(changed_much, relid_); });
+  if (placement.wholly_at(placement.segments.front().node)) to_make_plain_ = placement;
+}
+
+void Keeper::note_failure(const Error& error, const board::Demand& demand) {
+  if (failures_++ == 0) failing_since_ = Clock::now();
+  resume_at_ = Clock::now() + core::retry_delay(failures_, demand.awaited);
+  failure_ = error;
+  if (failures_ != kFailuresBeforeWarning || trouble()->is_wait()) return;
+  const Error warning = Error{error}.context(fmt::format("splitting or moving table \"{}\"", name_.name));
+  call([&] { warning.report(WARNING); });
+}
+
+std::optional<board::Trouble> Keeper::trouble() const {
+  if (!failure_) return std::nullopt;
+  const auto lasted = std::chrono::duration_cast<milliseconds>(Clock::now() - failing_since_);
+  return board::Trouble{name_, failure_->sqlstate(), failure_->what(), moving_, lasted.count()};
+}
+
+}  // namespace spindle::pg
