@@ -7,8 +7,13 @@ static_assert(PG_VERSION_NUM >= 150000 && PG_VERSION_NUM < 190000, "Spindle need
 
 extern "C" {
 #include "libpq/libpq.h"
+#include "pgstat.h"
 #include "parser/parse_node.h"
 #include "storage/latch.h"
+#include "storage/proc.h"
+#include "storage/procarray.h"
+#include "storage/sinvaladt.h"
+#include "utils/acl.h"
 #include "storage/proc.h"
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
@@ -77,6 +82,50 @@ inline void insert_index_entries(ResultRelInfo* target, TupleTableSlot* row, ESt
 // Schema changes
 
 // Growth
+
+inline Oid relid_of(const PgStat_TableStatus& statistics) {
+#if PG_VERSION_NUM >= 160000
+  return statistics.id;
+#else
+  return statistics.t_id;
+#endif
+}
+
+// May be null.
+inline const PGPROC* process_of(VirtualTransactionId transaction) {
+#if PG_VERSION_NUM >= 170000
+  return ProcNumberGetProc(transaction.procNumber);
+#else
+  return BackendIdGetProc(transaction.backendId);
+#endif
+}
+
+inline bool holds_lock(const LOCKTAG& tag, LOCKMODE mode) {
+#if PG_VERSION_NUM >= 170000
+  return LockHeldByMe(&tag, mode, false);
+#else
+  return LockHeldByMe(&tag, mode);
+#endif
+}
+
+inline bool owns_relation(Oid relid) {
+#if PG_VERSION_NUM >= 160000
+  return object_ownercheck(RelationRelationId, relid, GetUserId());
+#else
+  return pg_class_ownercheck(relid, GetUserId());
+#endif
+}
+
+inline IndexScanDesc begin_index_scan(Relation table, Relation index, Snapshot snapshot, std::span<ScanKeyData> keys) {
+  const auto count = static_cast<int>(keys.size());
+#if PG_VERSION_NUM >= 180000
+  IndexScanDesc scan = index_beginscan(table, index, snapshot, nullptr, count, 0);
+#else
+  IndexScanDesc scan = index_beginscan(table, index, snapshot, count, 0);
+#endif
+  index_rescan(scan, keys.data(), count, nullptr, 0);
+  return scan;
+}
 
 // Sequences and COPY
 

@@ -7,6 +7,7 @@
 #include "pg/catalog/tables.hpp"
 #include "pg/cluster/spares.hpp"
 #include "pg/copy/copy.hpp"
+#include "pg/growth/tally.hpp"
 #include "pg/remote/participant.hpp"
 #include "pg/sequences/hooks.hpp"
 #include "pg/txn/commit.hpp"
@@ -36,6 +37,7 @@ void _PG_init() {
     install_copy();
     install_sequences();  // After the planner and COPY, before schema changes.
     install_launcher();
+    install_tally();
     install_spare_nodes();
   });
 }

@@ -16,6 +16,8 @@ struct NodeEntry {
   std::string url;  // With its password: never shown to users.
   NodeRole role = NodeRole::kPeer;
   bool leaving = false;  // Being drained: it takes no new segments.
+
+  [[nodiscard]] bool takes_segments() const { return role != NodeRole::kClient && !leaving; }
 };
 
 // Whether this database has the extension and this site is one of its nodes. If not, every hook stands aside.

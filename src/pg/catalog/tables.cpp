@@ -197,6 +197,14 @@ std::vector<Oid> scalable_tables() {
   return tables;
 }
 
+std::vector<std::pair<Oid, core::Placement>> recorded_placements() {
+  std::vector<std::pair<Oid, core::Placement>> records;
+  for (DictionaryScan row{dictionary_relation("table_entry")}; row.next();) {
+    records.emplace_back(DatumGetObjectId(row[kRelid]), core::decode<core::Placement>(row.bytes(kPlacement)));
+  }
+  return records;
+}
+
 void lock_placement(Oid relid, LOCKMODE mode) {
   // A column number that no column has, so that the lock is ours alone.
   constexpr uint16 kPlacementOfTable = 0xFFFF;

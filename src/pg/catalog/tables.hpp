@@ -36,6 +36,8 @@ void set_has_image(Oid relid, bool usable);
 void check_usable(Oid relid);
 
 std::vector<Oid> scalable_tables();
+// Every table's latest record, read without locking or caching anything.
+std::vector<std::pair<Oid, core::Placement>> recorded_placements();
 
 // The placement lock keeps this site's rows of a table from leaving, and lasts the transaction. Whoever writes or
 // locks rows of a spread table here takes it in ShareLock mode first; whoever moves them, in ExclusiveLock mode.

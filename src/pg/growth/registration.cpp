@@ -15,12 +15,11 @@ core::TableId new_table_id() {
 }
 
 NodeId home_for(Oid relid) {
-  const auto stores_rows = [](const NodeEntry& node) { return node.role != NodeRole::kClient && !node.leaving; };
-  if (stores_rows(node_entry(this_node())) || call([=] { return get_rel_relkind(relid); }) == RELKIND_MATVIEW) {
+  if (node_entry(this_node()).takes_segments() || call([=] { return get_rel_relkind(relid); }) == RELKIND_MATVIEW) {
     return this_node();
   }
   const auto nodes = node_entries();
-  const auto other = std::ranges::find_if(nodes, stores_rows);
+  const auto other = std::ranges::find_if(nodes, &NodeEntry::takes_segments);
   return other != nodes.end() ? other->id : this_node();
 }
 

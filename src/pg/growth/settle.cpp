@@ -6,6 +6,7 @@
 #include "pg/growth/board.hpp"
 #include "pg/growth/job.hpp"
 #include "pg/growth/locks.hpp"
+#include "pg/remote/link.hpp"
 #include "pg/remote/service.hpp"
 
 namespace spindle::pg {
@@ -60,8 +61,10 @@ std::vector<NodeId> homes() {
 
 // The strongest lock that this transaction holds on the table at any site.
 LOCKMODE own_lock_anywhere(const RelationName& table) {
-  std::vector<NodeId> nodes = nodes_in_transaction();
-  nodes.push_back(this_node());
+  std::vector<NodeId> nodes{this_node()};
+  for (const Link* link : Link::in_use()) {
+    if (link->in_transaction()) nodes.push_back(link->node());
+  }
   LOCKMODE strongest = NoLock;
   for (const std::string& reply : kOwnLock.call_each(nodes, core::encode(table), Stay::kNo)) {
     strongest = std::max(strongest, core::decode<LOCKMODE>(reply));

@@ -18,7 +18,7 @@ void use_own_settings() {
                                     {"default_transaction_read_only", "off"},
                                     {"search_path", "pg_catalog, pg_temp"},
                                     {"sd.local_only", "off"}}) {
-    SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
+    SetConfigOption(name, value, PGC_SUSET, PGC_S_SESSION);
   }
 }
 
