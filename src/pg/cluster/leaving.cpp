@@ -24,7 +24,7 @@ void mark(const std::string& name, const std::string& role, const bool& leaving)
 
 void drain(const std::string& name) {
   const Membership membership = Membership::here();
-  (void)membership.find(name);
+  if (const Member* member = membership.find(name)) drain_node(member->id);
 }
 
 // Only their origin knows whether they committed.

@@ -58,6 +58,7 @@ std::vector<Oid> user_relation_ids(std::string_view kinds) {
 void register_existing_objects() {
   for (const Oid table : user_relation_ids("rm")) {
     call([table] { LockRelationOid(table, AccessExclusiveLock); });
+    register_table(table);
   }
   adopt_sequences();
 }
