@@ -7,14 +7,13 @@ static_assert(PG_VERSION_NUM >= 150000 && PG_VERSION_NUM < 190000, "Spindle need
 
 extern "C" {
 #include "libpq/libpq.h"
-#include "pgstat.h"
 #include "parser/parse_node.h"
+#include "pgstat.h"
 #include "storage/latch.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
 #include "storage/sinvaladt.h"
 #include "utils/acl.h"
-#include "storage/proc.h"
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
 #endif

@@ -56,7 +56,8 @@ std::vector<Move> plan_keyless_moves(const Survey& survey) {
       const int64_t rows = std::min(spare, lacking[i]);
       if (rows <= 0) continue;
       const Reason staying = survey.placement.holds_rows(holders[i]) ? Reason::kBalance : Reason::kSplit;
-      moves.push_back({.reason = leaves ? leaving : staying, .source = source, .destination = holders[i], .rows = rows});
+      moves.push_back(
+          {.reason = leaves ? leaving : staying, .source = source, .destination = holders[i], .rows = rows});
       spare -= rows;
       lacking[i] -= rows;
     }

@@ -29,8 +29,7 @@ struct Move {
 
   bool operator==(const Move&) const = default;
   static auto fields(auto& self) {
-    return std::tie(self.reason, self.source, self.destination, self.lower, self.upper, self.rows,
-                    self.empties_source);
+    return std::tie(self.reason, self.source, self.destination, self.lower, self.upper, self.rows, self.empties_source);
   }
 };
 

@@ -8,7 +8,9 @@ using namespace std::chrono_literals;
 
 namespace {
 
-Duration doubled(Duration first, int times, Duration limit) { return std::min(first * (1 << std::min(times, 16)), limit); }
+Duration doubled(Duration first, int times, Duration limit) {
+  return std::min(first * (1 << std::min(times, 16)), limit);
+}
 
 }  // namespace
 

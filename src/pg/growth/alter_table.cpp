@@ -38,7 +38,8 @@ ColumnNames column_names(Datum array) {
   Datum* values = nullptr;
   bool* nulls = nullptr;
   int count = 0;
-  call([&] { deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &values, &nulls, &count); });
+  call(
+      [&] { deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &values, &nulls, &count); });
   if (count > INDEX_MAX_KEYS) throw invalid(fmt::format("a key can have at most {} columns", INDEX_MAX_KEYS));
   ColumnNames names;
   for (int i = 0; i < count; ++i) {
@@ -60,7 +61,9 @@ void check_owner(Oid relid) {
 // The table itself, or the leaves of a partitioned one.
 std::vector<Oid> scalable_tables_of(Oid relid) {
   check_owner(relid);
-  const auto is_partitioned = [](Oid id) { return call([=] { return get_rel_relkind(id); }) == RELKIND_PARTITIONED_TABLE; };
+  const auto is_partitioned = [](Oid id) {
+    return call([=] { return get_rel_relkind(id); }) == RELKIND_PARTITIONED_TABLE;
+  };
   if (!is_partitioned(relid)) {
     if (storage_of(relid) != Storage::kOrdinary) return {relid};
     throw Error{ERRCODE_WRONG_OBJECT_TYPE, fmt::format("\"{}\" is not a scalable table", RelationName::of(relid).name)};

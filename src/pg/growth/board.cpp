@@ -41,7 +41,8 @@ Board& own_board() {
   auto& all = boards->all;
   if (auto* own = std::ranges::find(all, MyDatabaseId, &Board::database); own != all.end()) return *own;
   const std::vector<Oid> in_use = roster::databases();
-  auto* free = std::ranges::find_if(all, [&](const Board& board) { return std::ranges::count(in_use, board.database) == 0; });
+  auto* free =
+      std::ranges::find_if(all, [&](const Board& board) { return std::ranges::count(in_use, board.database) == 0; });
   if (free == all.end()) throw Error{ERRCODE_CONFIGURATION_LIMIT_EXCEEDED, "too many scalable databases"};
   return *free = {.database = MyDatabaseId};
 }

@@ -13,7 +13,7 @@ using Ticket = uint64_t;
 struct Trouble {
   RelationName table;
   int sqlstate = 0;
-  std::string message;  // Without the error's detail, which may quote rows that the reader may not see.
+  std::string message;   // Without the error's detail, which may quote rows that the reader may not see.
   bool is_move = false;  // Otherwise the job could not even count the rows.
   int64_t lasted_ms = 0;
 

@@ -164,7 +164,8 @@ Reply request_census(NodeId node, Oid relid, const core::Placement& placement) {
 
 std::vector<Census> take_census(std::span<const NodeId> nodes, Oid relid, const core::Placement& placement) {
   std::vector<Census> counts;
-  for (const std::string& reply : kCensus.call_each(nodes, core::encode(RelationName::of(relid), placement), Stay::kNo)) {
+  for (const std::string& reply :
+       kCensus.call_each(nodes, core::encode(RelationName::of(relid), placement), Stay::kNo)) {
     auto census = core::decode<std::optional<Census>>(reply);
     if (!census) throw move_in_doubt(nodes[counts.size()]);
     counts.push_back(std::move(*census));

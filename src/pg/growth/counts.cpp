@@ -40,8 +40,8 @@ std::vector<core::SegmentSize> Counts::update(Oid relid, const core::Placement& 
   }
   for (size_t i = 0; const Census& census : take_census(outdated, relid, placement)) {
     const NodeId node = outdated[i++];
-    Count& count = nodes_[node] = {
-        shape_at(node, placement), {}, census.slot, census.tally, census.tally, core::Duration{census.took_us}, Clock::now()};
+    Count& count = nodes_[node] = {shape_at(node, placement),      {},          census.slot, census.tally, census.tally,
+                                   core::Duration{census.took_us}, Clock::now()};
     if (census.had_writers) --count.counted.unknown;
     for (size_t segment = 0; segment < placement.segments.size(); ++segment) {
       if (placement.segments[segment].node == node) count.sizes.push_back(census.sizes.at(segment));
@@ -65,7 +65,8 @@ bool Counts::may_be_outdated() const {
 }
 
 bool Counts::worth_updating() const {
-  return std::ranges::any_of(nodes_, [this](const auto& entry) { return core::worth_recounting(age_of(entry.second)); });
+  return std::ranges::any_of(nodes_,
+                             [this](const auto& entry) { return core::worth_recounting(age_of(entry.second)); });
 }
 
 }  // namespace spindle::pg

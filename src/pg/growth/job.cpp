@@ -34,7 +34,7 @@ class Growth {
 
   Neighbours neighbours_;
   std::map<Oid, Keeper> keepers_;
-  std::set<Oid> changed_;                 // Noted for the next round, since keepers may be at work in this one.
+  std::set<Oid> changed_;                // Noted for the next round, since keepers may be at work in this one.
   std::optional<core::Writes> records_;  // The dictionary's tally when it was read, if that is complete.
   bool log_is_tidy_ = false;
   board::Ticket last_ticket_ = 0;

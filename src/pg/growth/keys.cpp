@@ -28,7 +28,9 @@ Oid conflict_operator(Relation index, int column) {
 }
 
 bool equal_under_both(Oid collation, Oid other) {
-  const auto bytewise = [](Oid id) { return !OidIsValid(id) || call([=] { return get_collation_isdeterministic(id); }); };
+  const auto bytewise = [](Oid id) {
+    return !OidIsValid(id) || call([=] { return get_collation_isdeterministic(id); });
+  };
   return collation == other || (bytewise(collation) && bytewise(other));
 }
 

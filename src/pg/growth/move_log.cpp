@@ -42,8 +42,9 @@ void log_plan(const core::Placement& placement, std::span<const core::Move> move
       "ORDER BY version DESC, step DESC OFFSET $2::int))",
       {text_of(placement.table), std::to_string(kFinishedMovesKept)});
   for (int step = 0; const core::Move& move : moves) {
-    run_sql_as_site("INSERT INTO sd.move_entry VALUES ($1::bigint, $2::bigint, $3::int, decode($4, 'hex'))",
-                    {text_of(placement.table), std::to_string(placement.version), std::to_string(step++), to_hex(move)});
+    run_sql_as_site(
+        "INSERT INTO sd.move_entry VALUES ($1::bigint, $2::bigint, $3::int, decode($4, 'hex'))",
+        {text_of(placement.table), std::to_string(placement.version), std::to_string(step++), to_hex(move)});
   }
 }
 

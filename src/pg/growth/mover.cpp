@@ -65,7 +65,8 @@ std::optional<Mover::Progress> Mover::advance() {
       if (!logged) return;
       const bool splittable = !why_unsplittable(relid_, placement.key);
       if (!still_makes_sense(logged->move, placement, splittable)) return abandon_plan(placement.table);
-      if (!rows_may_leave && placement.wholly_at(logged->move.source) && core::giving_segment(logged->move, placement)) {
+      if (!rows_may_leave && placement.wholly_at(logged->move.source) &&
+          core::giving_segment(logged->move, placement)) {
         sole_holder = logged->move.source;
       } else {
         progress = run_increment(std::move(placement), *logged, splittable);

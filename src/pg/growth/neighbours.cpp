@@ -65,7 +65,8 @@ void Neighbours::hope_again() {
 
 bool Neighbours::ask(NodeId node, const std::function<void()>& question) {
   const auto start = Clock::now();
-  if (const auto outage = outages_.find(node); outage != outages_.end() && start < outage->second.retry_at) return false;
+  if (const auto outage = outages_.find(node); outage != outages_.end() && start < outage->second.retry_at)
+    return false;
   try {
     in_transaction(question);
     outages_.erase(node);

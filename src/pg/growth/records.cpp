@@ -13,11 +13,13 @@ bool agrees_with(Oid relid, const core::Placement& placement, Snapshot snapshot)
 }
 
 Error move_in_doubt(NodeId node) {
-  return {ERRCODE_OBJECT_IN_USE, fmt::format("an earlier move is still in doubt at node \"{}\"", node_entry(node).name)};
+  return {ERRCODE_OBJECT_IN_USE,
+          fmt::format("an earlier move is still in doubt at node \"{}\"", node_entry(node).name)};
 }
 
 TransactionId record_writer(Oid relid) {
-  const TextRows rows = run_sql_as_site("SELECT xmin FROM sd.table_entry WHERE relid = $1::oid", {std::to_string(relid)});
+  const TextRows rows =
+      run_sql_as_site("SELECT xmin FROM sd.table_entry WHERE relid = $1::oid", {std::to_string(relid)});
   return static_cast<TransactionId>(std::stoul(rows.at(0).at(0).value()));
 }
 

@@ -142,7 +142,8 @@ void TableReader::scan_index(Oid index, const Layout& layout, size_t segment, co
   const OpenRelation open_index{index, AccessShareLock};
   const RowVisitor within = [&](TupleTableSlot* row) { return layout.segment_of(row) == segment && visit(row); };
   for (auto& search : searches_for(layout, segment)) {
-    IndexScanDesc scan = call([&] { return compat::begin_index_scan(relation(), open_index.get(), snapshot_, search); });
+    IndexScanDesc scan =
+        call([&] { return compat::begin_index_scan(relation(), open_index.get(), snapshot_, search); });
     const auto next = [&] { return index_getnext_slot(scan, ForwardScanDirection, row_); };
     const bool ran_out = visit_rows(row_, next, within);
     call([=] { index_endscan(scan); });

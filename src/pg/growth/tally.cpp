@@ -53,7 +53,9 @@ void on_transaction_event(XactEvent event, void* /*unused*/) {
 
 }  // namespace
 
-TallySlot tally_slot_of(Oid relid) { return static_cast<TallySlot>((relid + 7919 * MyDatabaseId) % tallies->slots.size()); }
+TallySlot tally_slot_of(Oid relid) {
+  return static_cast<TallySlot>((relid + 7919 * MyDatabaseId) % tallies->slots.size());
+}
 
 core::Writes read_tally(TallySlot slot) {
   const auto& tally = tallies->slots.at(static_cast<size_t>(slot));

@@ -31,6 +31,7 @@ struct Transferred {
   bool writers_wait = false;  // For this transaction, at the source.
 };
 
-Transferred transfer(Oid relid, const core::Placement& placement, const Claim& claim, NodeId source, NodeId destination);
+Transferred transfer(Oid relid, const core::Placement& placement, const Claim& claim, NodeId source,
+                     NodeId destination);
 
 }  // namespace spindle::pg

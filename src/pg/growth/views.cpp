@@ -28,7 +28,8 @@ const Service kListMoves{"growth.list_moves", [](core::Reader& request, core::Wr
 std::set<NodeId>& nodes_down() {
   static std::set<NodeId> nodes;
   static TimestampTz statement = 0;
-  if (std::exchange(statement, GetCurrentStatementStartTimestamp()) != GetCurrentStatementStartTimestamp()) nodes.clear();
+  if (std::exchange(statement, GetCurrentStatementStartTimestamp()) != GetCurrentStatementStartTimestamp())
+    nodes.clear();
   return nodes;
 }
 
@@ -75,7 +76,8 @@ bool may_see_bounds(Oid relid, const core::Placement& placement) {
     if (check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED) return false;
     return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
            (placement.keyed() && std::ranges::all_of(placement.key, [&](const std::string& column) {
-              return pg_attribute_aclcheck(relid, get_attnum(relid, column.c_str()), GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+              return pg_attribute_aclcheck(relid, get_attnum(relid, column.c_str()), GetUserId(), ACL_SELECT) ==
+                     ACLCHECK_OK;
             }));
   });
 }
