@@ -6,7 +6,9 @@
 static_assert(PG_VERSION_NUM >= 150000 && PG_VERSION_NUM < 190000, "Spindle needs PostgreSQL 15 to 18");
 
 extern "C" {
+#include "commands/explain.h"
 #include "libpq/libpq.h"
+#include "optimizer/cost.h"
 #include "parser/parse_node.h"
 #include "pgstat.h"
 #include "storage/latch.h"
@@ -16,6 +18,10 @@ extern "C" {
 #include "utils/acl.h"
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
+#endif
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
 #endif
 }
 
@@ -77,6 +83,70 @@ inline void insert_index_entries(ResultRelInfo* target, TupleTableSlot* row, ESt
 }
 
 // Planning
+
+using Walker = bool (*)(Node*, void*);
+
+#if PG_VERSION_NUM >= 160000
+inline bool walk_expression(Node* node, Walker walker, void* context) {
+  return expression_tree_walker_impl(node, walker, context);
+}
+inline bool walk_query(Query* query, Walker walker, void* context) {
+  return query_tree_walker_impl(query, walker, context, 0);
+}
+
+inline void waive_privileges(Query* query) {
+  ListCell* cell = nullptr;
+  foreach (cell, query->rteperminfos) lfirst_node(RTEPermissionInfo, cell)->requiredPerms = 0;
+}
+
+inline List* group_clauses(PlannerInfo* root) { return root->processed_groupClause; }
+#else
+// Its prototypes leave the walker's parameters open, which C++ reads as none.
+inline auto untyped(Walker walker) { return reinterpret_cast<bool (*)()>(reinterpret_cast<void (*)()>(walker)); }
+inline bool walk_expression(Node* node, Walker walker, void* context) {
+  return expression_tree_walker(node, untyped(walker), context);
+}
+inline bool walk_query(Query* query, Walker walker, void* context) {
+  return query_tree_walker(query, untyped(walker), context, 0);
+}
+
+inline void waive_privileges(Query* query) {
+  ListCell* cell = nullptr;
+  foreach (cell, query->rtable) lfirst_node(RangeTblEntry, cell)->requiredPerms = 0;
+}
+
+inline List* group_clauses(PlannerInfo* root) { return root->parse->groupClause; }
+#endif
+
+inline void copy_privilege_checks([[maybe_unused]] const Query* query, [[maybe_unused]] PlannedStmt* statement) {
+#if PG_VERSION_NUM >= 160000
+  statement->permInfos = query->rteperminfos;
+#endif
+}
+
+#if PG_VERSION_NUM >= 180000
+inline bool names_old_or_new_row(const Var* column) { return column->varreturningtype != VAR_RETURNING_DEFAULT; }
+inline List* grouping_expressions(const RangeTblEntry* range) { return range->groupexprs; }
+inline Oid sort_operator(const PathKey* key, Oid type) {
+  return get_opfamily_member_for_cmptype(key->pk_opfamily, type, type, key->pk_cmptype);
+}
+#else
+inline bool names_old_or_new_row(const Var* /*column*/) { return false; }
+inline List* grouping_expressions(const RangeTblEntry* /*range*/) { return NIL; }
+inline Oid sort_operator(const PathKey* key, Oid type) {
+  return get_opfamily_member(key->pk_opfamily, type, type, static_cast<int16>(key->pk_strategy));
+}
+#endif
+
+inline Cost sort_cost(PlannerInfo* root, double rows, int width, double limit) {
+  Path sort{};
+#if PG_VERSION_NUM >= 180000
+  cost_sort(&sort, root, NIL, 0, 0, rows, width, 0, work_mem, limit);
+#else
+  cost_sort(&sort, root, NIL, 0, rows, width, 0, work_mem, limit);
+#endif
+  return sort.total_cost;
+}
 
 // Schema changes
 

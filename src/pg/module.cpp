@@ -7,10 +7,15 @@
 #include "pg/catalog/tables.hpp"
 #include "pg/cluster/spares.hpp"
 #include "pg/copy/copy.hpp"
+#include "pg/exec/prepared_step.hpp"
+#include "pg/exec/site_scan.hpp"
+#include "pg/exec/step_services.hpp"
 #include "pg/growth/tally.hpp"
+#include "pg/plan/planner.hpp"
 #include "pg/remote/participant.hpp"
 #include "pg/sequences/hooks.hpp"
 #include "pg/txn/commit.hpp"
+#include "pg/txn/snapshots.hpp"
 #include "pg/workers/launcher.hpp"
 
 #pragma GCC visibility push(default)
@@ -34,6 +39,11 @@ void _PG_init() {
     install_image_cache();
     install_participant();
     install_commit_protocol();
+    install_snapshots();
+    install_step_cache();
+    install_step_cursors();
+    install_site_scan();
+    install_planner();
     install_copy();
     install_sequences();  // After the planner and COPY, before schema changes.
     install_launcher();

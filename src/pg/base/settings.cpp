@@ -4,16 +4,29 @@
 
 #include "pg/base/postgres.hpp"
 
+extern "C" {
+#include "utils/plancache.h"
+}
+
 namespace spindle::pg {
 
 Settings settings;
+
+namespace {
+
+void replan_if_changed(bool local_only, void* /*extra*/) {
+  if (local_only != settings.local_only) ResetPlanCache();
+}
+
+}  // namespace
 
 void define_settings() {
   DefineCustomIntVariable("sd.segment_capacity", "Rows at which a new table's segment splits.", nullptr,
                           &settings.segment_capacity, settings.segment_capacity, 2, INT_MAX, PGC_USERSET, 0, nullptr,
                           nullptr, nullptr);
   DefineCustomBoolVariable("sd.local_only", "Queries see only the rows that this site stores.", nullptr,
-                           &settings.local_only, settings.local_only, PGC_USERSET, 0, nullptr, nullptr, nullptr);
+                           &settings.local_only, settings.local_only, PGC_USERSET, 0, nullptr, replan_if_changed,
+                           nullptr);
   DefineCustomBoolVariable("sd.propagate_ddl", "Schema changes run at every site.", nullptr, &settings.propagate_ddl,
                            settings.propagate_ddl, PGC_SUSET, GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE, nullptr, nullptr,
                            nullptr);

@@ -1,6 +1,7 @@
 #include "pg/remote/placements.hpp"
 
 #include "pg/base/names.hpp"
+#include "pg/catalog/images.hpp"
 #include "pg/catalog/tables.hpp"
 #include "pg/remote/service.hpp"
 
@@ -21,6 +22,15 @@ const Service kRecordPlacement{"placement.record", [](core::Reader& request, cor
 core::Placement latest_placement(Oid relid) {
   const NodeId home = recorded_layout(relid)->placement().home;
   return core::decode<core::Placement>(kReadPlacement.call(home, core::encode(RelationName::of(relid)), Stay::kNo));
+}
+
+bool consult_home(Oid relid) {
+  try {
+    return adjust_image(relid, latest_placement(relid));
+  } catch (const Error& error) {
+    if (error.sqlstate() != ERRCODE_CONNECTION_FAILURE) throw;
+    return false;
+  }
 }
 
 void publish_placement(Oid relid, const core::Placement& placement, std::span<const NodeId> nodes) {

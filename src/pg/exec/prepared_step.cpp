@@ -1,0 +1,128 @@
+#include "pg/exec/prepared_step.hpp"
+
+#include <unordered_map>
+
+#include "pg/base/settings.hpp"
+#include "pg/compat.hpp"
+#include "pg/exec/step.hpp"
+
+extern "C" {
+#include "optimizer/planner.h"
+#include "parser/analyze.h"
+#include "tcop/tcopprot.h"
+#include "utils/inval.h"
+}
+
+namespace spindle::pg {
+namespace {
+
+constexpr size_t kMostCachedSteps = 1000;
+// Below this cost, planning for the actual values would take longer than it could save.
+constexpr Cost kCheapPlan = 100;
+
+struct TextHash {
+  using is_transparent = void;
+  size_t operator()(std::string_view text) const { return std::hash<std::string_view>{}(text); }
+};
+
+auto& cache = *new std::unordered_map<std::string, std::shared_ptr<PreparedStep>, TextHash, std::equal_to<>>;
+uint64_t invalidations = 0;
+
+void forget_all(Datum /*unused*/, int /*cache*/, uint32 /*hash*/) {
+  ++invalidations;
+  cache.clear();
+}
+
+void forget_table(Datum /*unused*/, Oid relid) {
+  ++invalidations;
+  std::erase_if(cache, [=](const auto& entry) { return relid == InvalidOid || entry.second->depends_on(relid); });
+}
+
+bool waive_privileges(Node* node, void* /*context*/) {
+  if (node == nullptr) return false;
+  if (auto* query = NODE_AS(Query, node)) {
+    compat::waive_privileges(query);
+    return compat::walk_query(query, waive_privileges, nullptr);
+  }
+  return compat::walk_expression(node, waive_privileges, nullptr);
+}
+
+// SQL cannot ask for this, but the planner's own partial plans differ from whole ones by just these marks. A plan
+// without an Agg on top computes min or max from an index, and their state is their result.
+void stop_at_states(Plan* top) {
+  auto* aggregation = NODE_AS(Agg, top);
+  if (aggregation == nullptr) return;
+  aggregation->aggsplit = AGGSPLIT_INITIAL_SERIAL;
+  for (TargetEntry* column : each<TargetEntry>(top->targetlist)) {
+    if (auto* aggregate = NODE_AS(Aggref, column->expr)) mark_partial_aggref(aggregate, AGGSPLIT_INITIAL_SERIAL);
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<PreparedStep> PreparedStep::find(std::string_view statement) {
+  if (const auto found = cache.find(statement); found != cache.end()) return found->second;
+  const uint64_t invalidations_before = invalidations;
+  auto prepared = std::make_shared<PreparedStep>(statement);
+  if (cache.size() >= kMostCachedSteps) cache.clear();
+  if (invalidations == invalidations_before) cache.emplace(statement, prepared);
+  return prepared;
+}
+
+PreparedStep::PreparedStep(std::string_view statement) {
+  auto described = core::decode<StepStatement>(statement);
+  sql_ = std::move(described.sql);
+  partial_aggregates_ = described.partial_aggregates;
+  const Scoped in{CurrentMemoryContext, memory_.get()};
+  {
+    // The caller may reach a table through a view without the right to name it. Parsing a step runs no user's code.
+    const auto site = ActingAs::superuser();
+    const PortableText portable;
+    for (const std::string& name : described.parameter_types) {
+      parameter_types_.push_back(
+          call([&] { return DatumGetObjectId(DirectFunctionCall1(regtypein, CStringGetDatum(name.c_str()))); }));
+    }
+    parse();
+  }
+  parameter_codec_.emplace(parameter_types_);
+  generic_plan_ = plan(nullptr);
+}
+
+// The rewriter is left out: the origin has applied rules and row security.
+void PreparedStep::parse() {
+  query_ = call([this] {
+    auto* raw = linitial_node(RawStmt, pg_parse_query(sql()));
+    Query* query = parse_analyze_fixedparams(raw, sql(), parameter_types_.data(),
+                                             static_cast<int>(parameter_types_.size()), nullptr);
+    waive_privileges(as_node(query), nullptr);
+    return query;
+  });
+}
+
+PlannedStmt* PreparedStep::plan(ParamListInfo parameters) const {
+  const Scoped own_rows{settings.local_only, true};
+  Query* query = copy_node(query_);
+  return call([&] {
+    PlannedStmt* planned = standard_planner(query, sql(), 0, parameters);
+    if (partial_aggregates_) stop_at_states(planned->planTree);
+    return planned;
+  });
+}
+
+PlannedStmt* PreparedStep::plan_for(ParamListInfo parameters) {
+  const bool good_for_all = parameter_types_.empty() || generic_plan_->planTree->total_cost < kCheapPlan;
+  return good_for_all && !generic_plan_->transientPlan ? generic_plan_ : plan(parameters);
+}
+
+const RowCodec& PreparedStep::result_codec(TupleDesc result) {
+  if (!result_codec_) result_codec_.emplace(result);
+  return *result_codec_;
+}
+
+void install_step_cache() {
+  CacheRegisterRelcacheCallback(forget_table, 0);
+  for (const int catalog : {PROCOID, TYPEOID, NAMESPACEOID, OPEROID})
+    CacheRegisterSyscacheCallback(catalog, forget_all, 0);
+}
+
+}  // namespace spindle::pg

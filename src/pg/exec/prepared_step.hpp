@@ -1,0 +1,41 @@
+// A step's statement, parsed at this site and cached until the catalogs change.
+#pragma once
+
+#include "pg/base/handles.hpp"
+#include "pg/rows/row_codec.hpp"
+
+namespace spindle::pg {
+
+class PreparedStep {
+ public:
+  // The caller has locked the step's tables.
+  static std::shared_ptr<PreparedStep> find(std::string_view statement);
+
+  explicit PreparedStep(std::string_view statement);
+
+  // The cached plan if that is cheap; otherwise one for these values, in the current memory context.
+  PlannedStmt* plan_for(ParamListInfo parameters);
+
+  [[nodiscard]] const char* sql() const { return sql_.c_str(); }
+  [[nodiscard]] const std::vector<Oid>& parameter_types() const { return parameter_types_; }
+  [[nodiscard]] const RowCodec& parameter_codec() const { return *parameter_codec_; }
+  const RowCodec& result_codec(TupleDesc result);
+  [[nodiscard]] bool depends_on(Oid relid) const { return list_member_oid(generic_plan_->relationOids, relid); }
+
+ private:
+  void parse();
+  PlannedStmt* plan(ParamListInfo parameters) const;
+
+  OwnedContext memory_;
+  std::string sql_;
+  bool partial_aggregates_;
+  std::vector<Oid> parameter_types_;
+  std::optional<RowCodec> parameter_codec_;
+  std::optional<RowCodec> result_codec_;
+  Query* query_ = nullptr;
+  PlannedStmt* generic_plan_ = nullptr;
+};
+
+void install_step_cache();
+
+}  // namespace spindle::pg

@@ -1,0 +1,262 @@
+#include "pg/exec/site_scan.hpp"
+
+#include "pg/compat.hpp"
+#include "pg/exec/explain.hpp"
+#include "pg/exec/row_merger.hpp"
+#include "pg/rows/remote_tid.hpp"
+
+extern "C" {
+#include "nodes/extensible.h"
+#include "tcop/pquery.h"
+#include "utils/datum.h"
+}
+
+namespace spindle::pg {
+namespace {
+
+Step step_of(const CustomScan* plan) {
+  const auto* bytes =
+      reinterpret_cast<const varlena*>(DatumGetPointer(linitial_node(Const, plan->custom_private)->constvalue));
+  return core::decode<Step>({VARDATA(bytes), VARSIZE(bytes) - VARHDRSZ});
+}
+
+class SiteScan {
+ public:
+  SiteScan(CustomScanState* node, int flags);
+  SiteScan(const SiteScan&) = delete;
+  SiteScan& operator=(const SiteScan&) = delete;
+  ~SiteScan() { withdraw_row(row_); }
+
+  TupleTableSlot* next();
+  bool recheck(TupleTableSlot* row);
+  void rescan();
+  void end();
+  void explain(List* ancestors, ExplainState* output);
+
+ private:
+  StepValues evaluate_values();
+  void open();
+  void open_fallback();
+  void close();
+  [[nodiscard]] bool is_sole_reader() const;
+  TupleTableSlot* store(const Stream& stream);
+  TupleTableSlot* next_of_fallback();
+
+  CustomScanState* node_;
+  const CustomScan* plan_;
+  EState* executor_;
+  TupleTableSlot* row_;
+  int flags_;
+  Step step_;
+  List* values_;
+  ExprState* recheck_ = nullptr;
+  std::optional<StatementSnapshot> snapshot_;
+  MemoryContext scan_memory_ = nullptr;
+  std::optional<RowMerger> rows_;
+  PlanState* fallback_ = nullptr;
+  std::vector<NodeId> visited_;
+};
+
+SiteScan::SiteScan(CustomScanState* node, int flags)
+    : node_(node),
+      plan_(reinterpret_cast<const CustomScan*>(node->ss.ps.plan)),
+      executor_(node->ss.ps.state),
+      row_(node->ss.ss_ScanTupleSlot),
+      flags_(flags),
+      step_(step_of(plan_)),
+      values_(
+          call([this] { return ExecInitExprList(static_cast<List*>(linitial(plan_->custom_exprs)), &node_->ss.ps); })) {
+  if (executor_->es_epq_active != nullptr) {
+    recheck_ = call([this] { return ExecInitQual(static_cast<List*>(lsecond(plan_->custom_exprs)), &node_->ss.ps); });
+  }
+  std::fill_n(row_->tts_isnull, row_->tts_tupleDescriptor->natts, true);
+  if ((flags & EXEC_FLAG_EXPLAIN_ONLY) == 0) snapshot_.emplace(executor_->es_snapshot);
+}
+
+StepValues SiteScan::evaluate_values() {
+  const size_t count = list_length(values_);
+  ExprContext* context = node_->ss.ps.ps_ExprContext;
+  return call([&] {
+    auto* values = static_cast<Datum*>(palloc(count * (sizeof(Datum) + sizeof(bool))));
+    auto* nulls = reinterpret_cast<bool*>(values + count);
+    for (size_t i = 0; ExprState * value : each<ExprState>(values_)) {
+      values[i] = ExecEvalExprSwitchContext(value, context, &nulls[i]);
+      // The step outlasts the row for which the value was computed.
+      const Oid type = exprType(as_node(value->expr));
+      if (!nulls[i] && !get_typbyval(type)) values[i] = datumCopy(values[i], false, get_typlen(type));
+      ++i;
+    }
+    return StepValues{values, nulls};
+  });
+}
+
+// A query inside a function may share its snapshot with the statement around it.
+bool SiteScan::is_sole_reader() const {
+  if (!step_.whole_statement) return false;
+  return step_.access == Access::kWrite || (ActivePortal != nullptr && ActivePortal->queryDesc != nullptr &&
+                                            ActivePortal->queryDesc->estate == executor_);
+}
+
+void SiteScan::open() {
+  if (scan_memory_ == nullptr) {
+    scan_memory_ = call([this] {
+      return AllocSetContextCreateInternal(executor_->es_query_cxt, "spindle scan", ALLOCSET_DEFAULT_SIZES);
+    });
+  }
+  std::optional<Streams> streams;
+  {
+    const Scoped in{CurrentMemoryContext, scan_memory_};
+    streams = dispatch({step_, evaluate_values(), *snapshot_}, is_sole_reader());
+    if (streams) rows_.emplace(std::move(*streams), step_.order);
+  }
+  if (!rows_) return open_fallback();
+  if (node_->ss.ps.instrument == nullptr) return;
+  for (const auto& stream : rows_->streams()) {
+    if (std::ranges::count(visited_, stream->node()) == 0) visited_.push_back(stream->node());
+  }
+}
+
+void SiteScan::open_fallback() {
+  const Scoped in{CurrentMemoryContext, executor_->es_query_cxt};
+  call([this] {
+    fallback_ = ExecInitNode(static_cast<Plan*>(linitial(plan_->custom_plans)), executor_, flags_);
+    node_->custom_ps = list_make1(fallback_);
+  });
+}
+
+TupleTableSlot* SiteScan::next_of_fallback() {
+  return call([this]() -> TupleTableSlot* {
+    TupleTableSlot* row = ExecProcNode(fallback_);
+    if (TupIsNull(row)) return nullptr;
+    const int columns = row_->tts_tupleDescriptor->natts;  // Any others are the plan's own.
+    slot_getsomeattrs(row, columns);
+    std::copy_n(row->tts_values, columns, row_->tts_values);
+    std::copy_n(row->tts_isnull, columns, row_->tts_isnull);
+    return ExecStoreVirtualTuple(row_);
+  });
+}
+
+TupleTableSlot* SiteScan::store(const Stream& stream) {
+  for (size_t i = 0; i < step_.columns.size(); ++i) {
+    const AttrNumber target = step_.columns[i].target;
+    if (target > 0) {
+      row_->tts_values[target - 1] = stream.values()[i];
+      row_->tts_isnull[target - 1] = stream.nulls()[i];
+    } else if (target == SelfItemPointerAttributeNumber) {
+      const auto& stored_at = *reinterpret_cast<ItemPointer>(DatumGetPointer(stream.values()[i]));
+      row_->tts_tid = stream.node() == this_node() ? stored_at : remote_tid(stream.node(), stored_at);
+      if (step_.has_whole_rows) offer_row(step_.tables.front().relid, row_->tts_tid, row_);
+    }
+  }
+  row_->tts_tableOid = step_.tables.front().relid;
+  return ExecStoreVirtualTuple(row_);
+}
+
+TupleTableSlot* SiteScan::next() {
+  withdraw_row(row_);
+  ExecClearTuple(row_);
+  if (!rows_ && fallback_ == nullptr) open();
+  if (fallback_ != nullptr) return next_of_fallback();
+  const Scoped in{CurrentMemoryContext, scan_memory_};
+  if (const Stream* stream = rows_->next()) return store(*stream);
+  if (step_.access == Access::kWrite && executor_->es_plannedstmt->commandType != CMD_SELECT) {
+    for (const auto& stream : rows_->streams()) executor_->es_processed += stream->rows_written();
+  }
+  return nullptr;
+}
+
+bool SiteScan::recheck(TupleTableSlot* row) {
+  ExprContext* context = node_->ss.ps.ps_ExprContext;
+  context->ecxt_scantuple = row;
+  return call([&] {
+    slot_getallattrs(row);  // Our expressions were compiled for rows that need no extracting.
+    return ExecQualAndReset(recheck_, context);
+  });
+}
+
+void SiteScan::close() {
+  withdraw_row(row_);
+  if (rows_) rows_->end();
+  rows_.reset();
+  if (scan_memory_ != nullptr) MemoryContextReset(scan_memory_);
+}
+
+void SiteScan::rescan() {
+  close();
+  call([this] {
+    ExecScanReScan(&node_->ss);
+    if (fallback_ != nullptr) ExecReScan(fallback_);
+  });
+}
+
+void SiteScan::end() {
+  close();
+  if (fallback_ != nullptr) call([this] { ExecEndNode(fallback_); });
+}
+
+void SiteScan::explain(List* ancestors, ExplainState* output) {
+  auto* expressions = static_cast<List*>(linitial(plan_->custom_exprs));
+  std::optional<std::vector<NodeId>> nodes;
+  if (output->analyze) {
+    nodes = visited_;
+  } else if (known_before_running(expressions, executor_)) {
+    nodes = likely_nodes(step_, evaluate_values());
+    if (step_.needs_one_node && nodes->size() > 1) open_fallback();
+  }
+  if (fallback_ == nullptr) explain_step(step_, nodes, {node_, ancestors, expressions}, output);
+}
+
+struct State {
+  CustomScanState node;
+  SiteScan* scan;
+};
+
+SiteScan& scan_of(void* node) { return *static_cast<State*>(node)->scan; }
+
+const CustomExecMethods kExecution{
+    .CustomName = "Sites",
+    .BeginCustomScan =
+        [](CustomScanState* node, EState* executor, int flags) {
+          entry([=] { reinterpret_cast<State*>(node)->scan = make_in<SiteScan>(executor->es_query_cxt, node, flags); });
+        },
+    .ExecCustomScan =
+        [](CustomScanState* node) {
+          return ExecScan(
+              &node->ss, [](ScanState* scan) { return entry([=] { return scan_of(scan).next(); }); },
+              [](ScanState* scan, TupleTableSlot* row) { return entry([=] { return scan_of(scan).recheck(row); }); });
+        },
+    .EndCustomScan = [](CustomScanState* node) { entry([=] { scan_of(node).end(); }); },
+    .ReScanCustomScan = [](CustomScanState* node) { entry([=] { scan_of(node).rescan(); }); },
+    .ExplainCustomScan = [](CustomScanState* node, List* ancestors,
+                            ExplainState* output) { entry([=] { scan_of(node).explain(ancestors, output); }); },
+};
+
+const CustomScanMethods kPlanning{
+    .CustomName = "Sites",
+    .CreateCustomScanState =
+        [](CustomScan* /*plan*/) {
+          auto* state = static_cast<State*>(palloc0(sizeof(State)));
+          NodeSetTag(state, T_CustomScanState);
+          state->node.methods = &kExecution;
+          return as_node(state);
+        },
+};
+
+}  // namespace
+
+CustomScan* make_site_scan(const Step& step, List* values, List* recheck) {
+  const std::string bytes = core::encode(step);
+  return call([&] {
+    auto* plan = makeNode(CustomScan);
+    plan->methods = &kPlanning;
+    plan->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+    plan->custom_exprs = list_make2(values, recheck);
+    const Datum packed = PointerGetDatum(cstring_to_text_with_len(bytes.data(), static_cast<int>(bytes.size())));
+    plan->custom_private = list_make1(makeConst(BYTEAOID, -1, InvalidOid, -1, packed, false, false));
+    return plan;
+  });
+}
+
+void install_site_scan() { RegisterCustomScanMethods(&kPlanning); }
+
+}  // namespace spindle::pg
