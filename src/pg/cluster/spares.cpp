@@ -11,15 +11,9 @@ extern "C" {
 namespace spindle::pg {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-// After every spare has failed, tables grow on the members for a while.
-constexpr std::chrono::seconds kPauseAfterFailure{30};
-Clock::time_point paused_until;
-
 std::vector<Member> spares() {
   const Membership membership = Membership::here();
-  if (membership.database.root == current_database() || Clock::now() < paused_until) return {};
+  if (membership.database.root == current_database()) return {};
   std::vector<Member> nodes = Directory{}.nodes().members;
   std::erase_if(nodes, [&](const Member& node) { return !node.takes_rows() || membership.find(node.name) != nullptr; });
   return nodes;
@@ -43,7 +37,6 @@ bool draw_spare() {
     call([] { AcceptInvalidationMessages(); });
     return true;
   }
-  paused_until = Clock::now() + kPauseAfterFailure;
   return false;
 }
 
