@@ -105,6 +105,8 @@ void Participant::perform(Verb verb, core::Reader& in, core::Writer& out) {
   if (failed_ && (verb == Verb::kCall || verb == Verb::kCommit || verb == Verb::kPrepare)) {
     throw Error{ERRCODE_IN_FAILED_SQL_TRANSACTION, "an earlier request of this transaction failed"};
   }
+  // A node that was dropped while it was down may not know yet. This throws for it.
+  if ((verb == Verb::kCommit || verb == Verb::kPrepare) && is_scalable_database()) node_entry(origin_of(*MyProc).node);
   switch (verb) {
     case Verb::kCall:
       return perform_call(in, out);
