@@ -97,6 +97,11 @@ std::vector<NodeId> all_nodes() {
   return ids;
 }
 
+std::vector<NodeId> hold_all_nodes() {
+  call([table = membership().table] { LockRelationOid(table, RowShareLock); });
+  return all_nodes();
+}
+
 Oid dictionary_relation(const char* name) {
   const Oid schema = membership().schema;
   return schema == InvalidOid ? InvalidOid : call([=] { return get_relname_relid(name, schema); });

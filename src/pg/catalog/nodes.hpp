@@ -32,6 +32,8 @@ NodeEntry node_entry(NodeId id);
 // In order of id, which is the order in which to lock.
 std::vector<NodeEntry> node_entries();
 std::vector<NodeId> all_nodes();
+// The same, and no node joins or leaves until this transaction ends.
+std::vector<NodeId> hold_all_nodes();
 
 // A relation in schema sd, or InvalidOid without the extension.
 Oid dictionary_relation(const char* name);

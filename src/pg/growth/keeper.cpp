@@ -143,7 +143,7 @@ void Keeper::survey_and_plan(const board::Demand& demand, Neighbours& neighbours
     change_surveyed(*survey, [&] { log_plan(survey->placement, core::plan_moves(*survey)); });
     moving_ = true;
   } else if (const auto next = core::without_leavers(*survey, neighbours.leaving())) {
-    change_surveyed(*survey, [&] { publish_placement(relid_, *next, all_nodes()); });
+    change_surveyed(*survey, [&] { publish_placement(relid_, *next, hold_all_nodes()); });
   } else {
     tidy_up(*survey);
     needs_survey_ = false;
