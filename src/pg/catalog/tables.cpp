@@ -94,6 +94,11 @@ std::optional<std::string> read_record(Oid relid, Snapshot snapshot) {
   return row.next() ? std::optional{row.bytes(kPlacement)} : std::nullopt;
 }
 
+// Makes no Layout, which needs the key's columns and bounds to be as they were.
+std::vector<std::string> recorded_key(Oid relid) {
+  return core::decode<core::Placement>(read_record(relid, nullptr).value_or("")).key;
+}
+
 LayoutPtr load_layout(Oid relid, Snapshot wanted, uint64_t change) {
   const Oid dictionary = dictionary_relation("table_entry");
   Snapshot snapshot =
@@ -147,7 +152,7 @@ void record_placement(Oid relid, const core::Placement& placement) {
   const Storage before = storage_of(relid);
   const bool whole = placement.wholly_at(this_node());
   const bool replan = before == Storage::kOrdinary || (before == Storage::kPlain && !whole) ||
-                      recorded_layout(relid)->placement().key != placement.key;
+                      recorded_key(relid) != placement.key;
   const std::string bytes = core::encode(placement);
   std::string hex(bytes.size() * 2, '\0');
   hex_encode(bytes.data(), bytes.size(), hex.data());
