@@ -14,8 +14,7 @@ NodeId gathering_point(const core::Placement& placement) {
   return std::ranges::max(placement.nodes(), {}, claim);
 }
 
-void gather(Oid relid, core::Placement& placement) {
-  const NodeId destination = gathering_point(placement);
+void gather(Oid relid, core::Placement& placement, NodeId destination) {
   for (const NodeId source : placement.nodes()) {
     if (source != destination) transfer(relid, placement, Claim{}, source, destination);
   }
@@ -29,16 +28,18 @@ void publish_everywhere(Oid relid, const core::Placement& placement) {
 
 }  // namespace
 
-void gather_table(Oid relid) {
+void gather_table(Oid relid) { gather_table_at(relid, gathering_point(latest_placement(relid))); }
+
+void gather_table_at(Oid relid, NodeId destination) {
   core::Placement placement = latest_placement(relid);
-  gather(relid, placement);
+  gather(relid, placement, destination);
   publish_everywhere(relid, placement);
 }
 
 // In one segment the rows lie right by any key. The growth job then splits it, without holding up the table's users.
 void rekey_table(Oid relid, std::vector<std::string> key, bool declared) {
   core::Placement placement = latest_placement(relid);
-  if (!key.empty() || why_unsplittable(relid, key)) gather(relid, placement);
+  if (!key.empty() || why_unsplittable(relid, key)) gather(relid, placement, gathering_point(placement));
   core::change_key(std::move(key), declared, placement);
   publish_everywhere(relid, placement);
 }
