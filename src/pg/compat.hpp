@@ -6,7 +6,10 @@
 static_assert(PG_VERSION_NUM >= 150000 && PG_VERSION_NUM < 190000, "Spindle needs PostgreSQL 15 to 18");
 
 extern "C" {
+#include "catalog/index.h"
+#include "catalog/pg_constraint.h"
 #include "commands/explain.h"
+#include "commands/tablecmds.h"
 #include "libpq/libpq.h"
 #include "optimizer/cost.h"
 #include "parser/parse_node.h"
@@ -149,6 +152,53 @@ inline Cost sort_cost(PlannerInfo* root, double rows, int width, double limit) {
 }
 
 // Schema changes
+
+inline bool owns_type(Oid type) {
+#if PG_VERSION_NUM >= 160000
+  return object_ownercheck(TypeRelationId, type, GetUserId());
+#else
+  return pg_type_ownercheck(type, GetUserId());
+#endif
+}
+
+#if PG_VERSION_NUM >= 170000
+inline constexpr RangeVarGetRelidCallback kMayRefresh = RangeVarCallbackMaintainsTable;
+#else
+inline constexpr RangeVarGetRelidCallback kMayRefresh = RangeVarCallbackOwnsTable;
+#endif
+
+inline bool has_period([[maybe_unused]] const FormData_pg_constraint& foreign_key) {
+#if PG_VERSION_NUM >= 180000
+  return foreign_key.conperiod;
+#else
+  return false;
+#endif
+}
+
+inline void replace_with_empty_file(Relation relation) {
+#if PG_VERSION_NUM >= 160000
+  RelationSetNewRelfilenumber(relation, relation->rd_rel->relpersistence);
+#else
+  RelationSetNewRelfilenode(relation, relation->rd_rel->relpersistence);
+#endif
+}
+
+inline SubTransactionId subtransaction_of_new_file(Relation relation) {
+#if PG_VERSION_NUM >= 160000
+  return relation->rd_newRelfilelocatorSubid;
+#else
+  return relation->rd_newRelfilenodeSubid;
+#endif
+}
+
+inline void rebuild_indexes(Oid relid) {
+  ReindexParams parameters{};
+#if PG_VERSION_NUM >= 170000
+  reindex_relation(nullptr, relid, REINDEX_REL_PROCESS_TOAST, &parameters);
+#else
+  reindex_relation(relid, REINDEX_REL_PROCESS_TOAST, &parameters);
+#endif
+}
 
 // Growth
 

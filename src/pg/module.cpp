@@ -7,6 +7,7 @@
 #include "pg/catalog/tables.hpp"
 #include "pg/cluster/spares.hpp"
 #include "pg/copy/copy.hpp"
+#include "pg/ddl/hook.hpp"
 #include "pg/exec/prepared_step.hpp"
 #include "pg/exec/site_scan.hpp"
 #include "pg/exec/step_services.hpp"
@@ -46,6 +47,7 @@ void _PG_init() {
     install_planner();
     install_copy();
     install_sequences();  // After the planner and COPY, before schema changes.
+    install_ddl();
     install_launcher();
     install_tally();
     install_spare_nodes();

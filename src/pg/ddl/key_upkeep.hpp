@@ -1,0 +1,49 @@
+// Keeping placements right while the schema changes.
+//
+// A table's key follows its primary key, its bounds are text that must stay readable and in order, and a unique index
+// that does not contain the key needs all rows at one node.
+#pragma once
+
+#include <map>
+
+#include "core/placement/placement.hpp"
+#include "pg/ddl/effects.hpp"
+
+namespace spindle::pg {
+
+// Serves one attempt at one statement, at its origin.
+class KeyUpkeep {
+ public:
+  // Before the statement runs anywhere. ALTER TABLE has locked `subject`, and the role owns it.
+  void prepare_alter_table(const AlterTableStmt* statement, Oid subject, bool rows_needed_here);
+  void prepare_rename(const RenameStmt* statement);
+  void prepare_enum_change(const AlterEnumStmt* statement);
+  void gather(Oid relid, const std::string& reason);
+
+  // While it runs here.
+  static void release_column(Oid relid, AttrNumber column);
+
+  // Once it has run here: the tables that should have been gathered first, since each site would build a new unique
+  // index from its own rows. Each comes with the reason.
+  static std::map<Oid, std::string> wrongly_split(const Effects& effects);
+
+  // Once it has run everywhere.
+  void finish(const Effects& effects);
+
+ private:
+  void prepare_new_type(Oid relid, const AlterTableCmd* command);
+  void gather_tables_keyed_by(Oid type);
+
+  std::map<Oid, core::Placement> respelled_;
+  std::map<Oid, std::vector<std::string>> suspended_keys_;  // Declared ones, whose columns change type.
+  std::vector<Oid> borrowed_;
+  std::vector<std::string> notices_;
+};
+
+// Gives a placement's next version to every node. The caller holds AccessExclusiveLock everywhere.
+void republish(Oid relid, core::Placement placement);
+
+// Moves the rows of a table that lies here to its home, if this node is not meant to store rows.
+void hand_over_if_client(Oid relid);
+
+}  // namespace spindle::pg

@@ -1,0 +1,139 @@
+#include "pg/ddl/schema_change.hpp"
+
+#include "pg/ddl/event_triggers.hpp"
+#include "pg/ddl/foreign_keys.hpp"
+#include "pg/ddl/key_upkeep.hpp"
+#include "pg/ddl/locking.hpp"
+#include "pg/ddl/replay.hpp"
+#include "pg/growth/registration.hpp"
+#include "pg/sequences/homes.hpp"
+
+extern "C" {
+#include "commands/tablecmds.h"
+}
+
+namespace spindle::pg {
+namespace {
+
+// Undoes an attempt that made a unique index on tables that turn out to need gathering first.
+struct GatherFirst : std::exception {};
+
+bool is_extension_script(const Node* tree) { return IsA(tree, CreateExtensionStmt) || IsA(tree, AlterExtensionStmt); }
+
+// Whether having no effects means that IF EXISTS or IF NOT EXISTS skipped it. It is not sent then, since a
+// transaction that is just committing could make another site decide otherwise.
+bool always_has_effects(const Node* tree) {
+  return IsA(tree, DropStmt) || IsA(tree, CreateStmt) || IsA(tree, CreateSeqStmt) || IsA(tree, IndexStmt);
+}
+
+void refuse_template_of_own(const Node* tree) {
+  if (!IsA(tree, CreateStmt)) return;
+  for (Node* element : each(reinterpret_cast<const CreateStmt*>(tree)->tableElts)) {
+    const auto* like = NODE_AS(TableLikeClause, element);
+    if (like == nullptr || !is_own_relation(find_relation(like->relation))) continue;
+    throw Error{
+        ERRCODE_FEATURE_NOT_SUPPORTED,
+        fmt::format("cannot create a scalable table like \"{}\", which only this site has", like->relation->relname)}
+        .hint("List the columns, or use CREATE TABLE AS ... WITH NO DATA.");
+  }
+}
+
+class SchemaChange {
+ public:
+  SchemaChange(const Statement& statement, const Reach& reach) : statement_(statement), reach_(reach) {}
+  void attempt();
+
+ private:
+  Node* prepare(KeyUpkeep& keys, Replay& replay) const;
+  void run_here(Node* tree);
+  [[nodiscard]] bool stays_here(const Effects& effects) const;
+  void register_new_relations(const Effects& effects) const;
+
+  const Statement& statement_;
+  const Reach& reach_;
+  std::map<Oid, std::string> to_gather_;
+  bool notices_given_ = false;
+};
+
+// Locks the subject everywhere before any long work, so that the work is seldom done in vain. Returns the tree to run.
+Node* SchemaChange::prepare(KeyUpkeep& keys, Replay& replay) const {
+  Node* tree = copy_node(statement_.tree());
+  make_transactional(tree);
+  for (const auto& [relid, reason] : to_gather_) keys.gather(relid, reason);
+  if (auto* alter = NODE_AS(AlterTableStmt, tree)) {
+    const LOCKMODE mode = call([=] { return AlterTableGetLockLevel(alter->cmds); });
+    const Oid subject = call([=] { return AlterTableLookupRelation(alter, mode); });
+    if (subject == InvalidOid) return tree;
+    lock_everywhere({&subject, 1}, mode);
+    ColumnValues values = plan_column_values(alter, subject, statement_.source);
+    keys.prepare_alter_table(alter, subject, values.need_origin);
+    fix_defaults(alter, values.fixed_defaults);
+    replay.fixed_defaults = std::move(values.fixed_defaults);
+  } else if (const auto* index = NODE_AS(IndexStmt, tree)) {
+    const Oid subject = call(
+        [=] { return RangeVarGetRelidExtended(index->relation, ShareLock, 0, RangeVarCallbackOwnsRelation, nullptr); });
+    lock_everywhere({&subject, 1}, ShareLock);
+  } else if (const auto* rename = NODE_AS(RenameStmt, tree)) {
+    keys.prepare_rename(rename);
+  } else if (const auto* label = NODE_AS(AlterEnumStmt, tree)) {
+    keys.prepare_enum_change(label);
+  }
+  return tree;
+}
+
+void SchemaChange::run_here(Node* tree) {
+  std::optional<SettingScope> quiet;
+  if (notices_given_) quiet.emplace().set("client_min_messages", "error");
+  const SkippedValidation skipped{tree};
+  statement_.run_as_subcommand(tree);
+  notices_given_ = true;
+}
+
+bool SchemaChange::stays_here(const Effects& effects) const {
+  if (effects.none()) return always_has_effects(statement_.tree());
+  return reach_.kind == Reach::kLikeItsObject && effects.subject_is_temporary();
+}
+
+// What an extension's script creates it also fills, at every site. So each site keeps its own copy of that.
+void SchemaChange::register_new_relations(const Effects& effects) const {
+  if (is_extension_script(statement_.tree())) return;
+  for (const Oid sequence : effects.created({RELKIND_SEQUENCE})) register_sequence(sequence);
+  for (const Oid table : effects.created({RELKIND_RELATION})) register_table(table);
+}
+
+void SchemaChange::attempt() {
+  hold_other_nodes();
+  KeyUpkeep keys;
+  Replay replay = Replay::of(statement_, reach_);
+  Node* tree = prepare(keys, replay);
+
+  Effects effects;
+  effects.before_column_drop = KeyUpkeep::release_column;
+  run_here(tree);
+  if (stays_here(effects)) return;
+  refuse_template_of_own(tree);
+  if (auto split = KeyUpkeep::wrongly_split(effects); !split.empty()) {
+    to_gather_.merge(split);
+    throw GatherFirst{};
+  }
+  replay.run_elsewhere(effects);
+  keys.finish(effects);
+  register_new_relations(effects);
+  validate_foreign_keys(tree, effects);
+}
+
+}  // namespace
+
+void change_schema(const Statement& statement, const Reach& reach) {
+  fire_start_triggers(statement.tree());
+  SchemaChange change{statement, reach};
+  const auto attempt = [&] { with_end_triggers(statement.tree(), [&] { change.attempt(); }); };
+  for (;;) {
+    try {
+      return retry_until_unblocked(attempt);
+    } catch (const GatherFirst&) {  // NOLINT(bugprone-empty-catch): the next attempt gathers.
+    }
+  }
+}
+
+}  // namespace spindle::pg
