@@ -1,4 +1,6 @@
 """Nodes joining, changing and leaving; scalable databases; images; and the workers behind them."""
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 from psycopg import errors
@@ -63,8 +65,10 @@ def workers(connection):
 def test_late_node_gets_roles_schema_and_rows(make_cluster):
     cluster = make_cluster(sites=2, settings=SMALL)
     cluster.connect(2).execute(SCHEMA)
+    cluster.connect(options="-c sd.local_only=on").execute('CREATE TABLE "Own.*" (id serial)')
     cluster.up(3)
     cluster.settle()
+    assert not rows(cluster.connect(3), "SELECT FROM pg_class WHERE relname ~ '^Own'")
     assert "site3" in cluster.nodes_of("shop.items")
 
     ann = cluster.connect(3, user='Ann "A" Lee', password="ann-secret")
@@ -133,6 +137,18 @@ def test_failed_join_changes_nothing(make_cluster):
     cluster.connect(2).execute("DROP TABLE precious")
     join(cluster, 2)
     assert node_names(cluster.connect(2)) == ["site1", "site2"]
+
+
+def test_join_waits_for_a_schema_change(make_cluster):
+    cluster = make_cluster(sites=2).up(3, join=False)
+    second, watcher = cluster.connect(2), cluster.connect(2)
+    with ThreadPoolExecutor() as background:
+        with second.transaction():
+            second.execute("CREATE TABLE late (id int)")
+            joining = background.submit(join, cluster, 3)
+            wait_until(lambda: rows(watcher, "SELECT FROM pg_locks WHERE NOT granted"), "the join to wait")
+        joining.result()
+    cluster.connect(3).execute("DROP TABLE late")
 
 
 def test_roles_of_nodes(make_cluster):

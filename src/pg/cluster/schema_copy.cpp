@@ -4,6 +4,7 @@
 #include "pg/base/names.hpp"
 #include "pg/cluster/contents.hpp"
 #include "pg/cluster/program.hpp"
+#include "pg/ddl/reach.hpp"
 
 namespace spindle::pg {
 namespace {
@@ -35,11 +36,10 @@ void copy_roles(const Address& source, Session& target) {
 
 void copy_schema(const Address& source, Session& target) {
   // --create brings the database's own settings and privileges.
-  std::vector<std::string> arguments{"--schema-only", "--create", "--no-tablespaces", "--no-subscriptions",
-                                     "--lock-wait-timeout=20s"};
-  for (const TextRow& own_table : run_sql_as_site(fmt::format(
-           "SELECT name FROM ({}) t WHERE oid NOT IN (SELECT relid FROM sd.table_entry)", user_relations("rm")))) {
-    arguments.push_back("--exclude-table=" + field(own_table, 0));
+  std::vector<std::string> arguments{"--schema-only",     "--create",           "--no-tablespaces",
+                                     "--no-publications", "--no-subscriptions", "--lock-wait-timeout=20s"};
+  for (const TextRow& relation : run_sql_as_site(user_relations("rmS"))) {
+    if (is_own_relation(std::stoul(field(relation, 0)))) arguments.push_back("--exclude-table=" + field(relation, 1));
   }
   restore(target, run_program("pg_dump", source, arguments), {"CREATE DATABASE "});
 }

@@ -152,9 +152,7 @@ void lock_everywhere(std::span<const Oid> relations, LOCKMODE mode) {
 }
 
 std::vector<NodeId> hold_other_nodes() {
-  const Oid node_list = dictionary_relation("node_entry");
-  call([=] { LockRelationOid(node_list, RowShareLock); });
-  std::vector<NodeId> nodes = all_nodes();
+  std::vector<NodeId> nodes = hold_all_nodes();
   std::erase(nodes, this_node());
   return nodes;
 }
