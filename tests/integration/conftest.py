@@ -65,3 +65,14 @@ def oracle(cluster):
     """Compares the shared cluster with plain PostgreSQL, in a fresh schema."""
     with contextlib.closing(Oracle(cluster)) as judge:
         yield judge
+
+
+@pytest.fixture
+def role(oracle):
+    """The name of a role that may only use the oracle's schema. The plain database shares its roles with site 1."""
+    name = f"role_{oracle.schema}"
+    oracle.connection().execute(f"CREATE ROLE {name}")
+    oracle.run(f"GRANT USAGE ON SCHEMA {oracle.schema} TO {name}")
+    yield name
+    oracle.run(f"DROP OWNED BY {name}")
+    oracle.connection().execute(f"DROP ROLE {name}")

@@ -54,7 +54,8 @@ class Oracle:
                 server.execute(f"CREATE DATABASE {PLAIN_DATABASE}")
         self.run(f"CREATE SCHEMA {self.schema}")
 
-    def _pair(self, site):
+    def sessions(self, site):
+        """The site's connection, and its counterpart in the plain database."""
         if site not in self._sessions:
             options = f"-c search_path={self.schema},public"
             self._sessions[site] = (self.cluster.connect(site, options=options),
@@ -63,11 +64,11 @@ class Oracle:
 
     def connection(self, site=1):
         """The cluster's side alone, for EXPLAIN and the sd functions."""
-        return self._pair(site)[0]
+        return self.sessions(site)[0]
 
     def compare(self, sql, parameters=None, site=1, ordered=False):
         """Require the same rows, column names and types, command tag and SQLSTATE, and return them."""
-        actual, expected = (observe(session, sql, parameters, ordered) for session in self._pair(site))
+        actual, expected = (observe(session, sql, parameters, ordered) for session in self.sessions(site))
         assert comparable(actual) == comparable(expected), \
             f"site{site} differs from plain PostgreSQL on: {sql}\n{actual.message or ''}"
         return actual
