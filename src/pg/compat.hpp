@@ -105,7 +105,10 @@ inline void waive_privileges(Query* query) {
 inline List* group_clauses(PlannerInfo* root) { return root->processed_groupClause; }
 #else
 // Its prototypes leave the walker's parameters open, which C++ reads as none.
-inline auto untyped(Walker walker) { return reinterpret_cast<bool (*)()>(reinterpret_cast<void (*)()>(walker)); }
+template <class Result>
+auto untyped(Result (*walker)(Node*, void*)) {
+  return reinterpret_cast<Result (*)()>(reinterpret_cast<void (*)()>(walker));
+}
 inline bool walk_expression(Node* node, Walker walker, void* context) {
   return expression_tree_walker(node, untyped(walker), context);
 }
@@ -248,14 +251,15 @@ inline IndexScanDesc begin_index_scan(Relation table, Relation index, Snapshot s
 
 // Sequences and COPY
 
-// A walker or mutator, as nodeFuncs.h takes it.
-template <class Result>
-auto tree_callback(Result (*callback)(Node*, void*)) {
+// Copies an expression or a query, passing each of its children through `mutator`.
+inline Node* mutate_children(Node* node, Node* (*mutator)(Node*, void*), void* context) {
 #if PG_VERSION_NUM >= 160000
-  return callback;
+  const auto callback = mutator;
 #else
-  return reinterpret_cast<Result (*)()>(reinterpret_cast<void (*)()>(callback));
+  const auto callback = untyped(mutator);
 #endif
+  if (!IsA(node, Query)) return expression_tree_mutator(node, callback, context);
+  return reinterpret_cast<Node*>(query_tree_mutator(castNode(Query, node), callback, context, 0));
 }
 
 inline bool holds_relation_lock(Oid relid, LOCKMODE mode) {

@@ -9,6 +9,7 @@
 extern "C" {
 #include "commands/copy.h"
 #include "tcop/utility.h"
+#include "utils/rls.h"
 }
 
 namespace spindle::pg {
@@ -24,7 +25,7 @@ Oid lock_table(const CopyStmt& statement) {
   return relid;
 }
 
-// SELECT columns FROM ONLY table. It needs the same privileges as COPY, and obeys the same policies.
+// SELECT columns FROM ONLY table, which needs the same privileges as COPY.
 Node* select_columns(Relation table, const List* columns) {
   SelectStmt* select = makeNode(SelectStmt);
   for (int i = 0; i < list_length(columns); ++i) {
@@ -58,7 +59,9 @@ void check_quoted_are_copied(Relation table, const List* options, const List* co
   }
 }
 
-PlannedStmt* as_query_copy(const PlannedStmt* planned, Oid relid) {
+PlannedStmt* as_query_copy(PlannedStmt* planned, Oid relid) {
+  // To apply policies, PostgreSQL makes a query of it by itself.
+  if (call([=] { return check_enable_rls(relid, InvalidOid, true); }) == RLS_ENABLED) return planned;
   PlannedStmt* changed = copy_node(planned);
   auto* statement = castNode(CopyStmt, changed->utilityStmt);
   const OpenRelation table{relid, NoLock};

@@ -2,7 +2,6 @@
 
 #include "pg/base/handles.hpp"
 #include "pg/compat.hpp"
-#include "pg/sequences/entries.hpp"
 #include "pg/sequences/functions.hpp"
 
 extern "C" {
@@ -112,7 +111,7 @@ bool has_remote_defaults(Oid relid) {
   const OpenRelation table{relid, NoLock};
   for (int column = 1; column <= table->rd_att->natts; ++column) {
     const Oid sequence = default_sequence(table.get(), column);
-    if (sequence != InvalidOid && has_home_elsewhere(sequence)) return true;
+    if (sequence != InvalidOid && concerns_another_node(sequence)) return true;
   }
   return false;
 }

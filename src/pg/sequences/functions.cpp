@@ -42,9 +42,7 @@ Oid counterpart_of(Oid builtin) {
 bool may_concern_another_node(const FuncExpr& function) {
   if (!is_scalable_database()) return false;
   const auto* constant = function.args != NIL ? NODE_AS(Const, linitial(function.args)) : nullptr;
-  if (constant == nullptr) return true;
-  const Oid sequence = DatumGetObjectId(constant->constvalue);
-  return has_home_elsewhere(sequence) || remote_current_value(sequence);
+  return constant == nullptr || concerns_another_node(DatumGetObjectId(constant->constvalue));
 }
 
 bool has_privilege(Oid sequence, AclMode any_of) {
@@ -77,6 +75,8 @@ int64_t current_value(Oid relid) {
 }
 
 }  // namespace
+
+bool concerns_another_node(Oid sequence) { return has_home_elsewhere(sequence) || remote_current_value(sequence); }
 
 Expr* identity_from_home(const NextValueExpr& identity) {
   const Oid function = counterpart_of(F_NEXTVAL);

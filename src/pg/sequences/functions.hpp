@@ -5,6 +5,9 @@
 
 namespace spindle::pg {
 
+// Whether PostgreSQL's own functions will not do: the home is elsewhere, or was when this session last drew.
+bool concerns_another_node(Oid sequence);
+
 // An expression that gets an identity column's next value from the home.
 Expr* identity_from_home(const NextValueExpr& identity);
 

@@ -1,7 +1,6 @@
 // An identity column's default is a node of its own, not a function call, so no support function sees it.
 #include "pg/base/handles.hpp"
 #include "pg/compat.hpp"
-#include "pg/sequences/entries.hpp"
 #include "pg/sequences/functions.hpp"
 #include "pg/sequences/hooks.hpp"
 
@@ -16,15 +15,14 @@ planner_hook_type next_planner = nullptr;
 
 bool is_identity_from_elsewhere(Node* node) {
   const auto* identity = NODE_AS(NextValueExpr, node);
-  return identity != nullptr && entry([=] { return has_home_elsewhere(identity->seqid); });
+  return identity != nullptr && entry([=] { return concerns_another_node(identity->seqid); });
 }
 
 bool has_identity_from_elsewhere(Node* node, void* context) {
   if (node == nullptr) return false;
   if (is_identity_from_elsewhere(node)) return true;
-  const auto recurse = compat::tree_callback(has_identity_from_elsewhere);
-  if (auto* query = NODE_AS(Query, node)) return query_tree_walker(query, recurse, context, 0);
-  return expression_tree_walker(node, recurse, context);
+  if (auto* query = NODE_AS(Query, node)) return compat::walk_query(query, has_identity_from_elsewhere, context);
+  return compat::walk_expression(node, has_identity_from_elsewhere, context);
 }
 
 Node* redirect_identities(Node* node, void* context) {
@@ -32,9 +30,7 @@ Node* redirect_identities(Node* node, void* context) {
   if (is_identity_from_elsewhere(node)) {
     return entry([=] { return as_node(identity_from_home(*castNode(NextValueExpr, node))); });
   }
-  const auto recurse = compat::tree_callback(redirect_identities);
-  if (auto* query = NODE_AS(Query, node)) return as_node(query_tree_mutator(query, recurse, context, 0));
-  return expression_tree_mutator(node, recurse, context);
+  return compat::mutate_children(node, redirect_identities, context);
 }
 
 PlannedStmt* plan(Query* query, const char* text, int options, ParamListInfo parameters) {
