@@ -76,12 +76,35 @@ inline Oid primary_key_index(Relation table) {
 #endif
 }
 
-inline void insert_index_entries(ResultRelInfo* target, TupleTableSlot* row, EState* executor,
-                                 [[maybe_unused]] bool only_summarizing) {
 #if PG_VERSION_NUM >= 160000
-  ExecInsertIndexTuples(target, row, executor, only_summarizing, false, nullptr, NIL, only_summarizing);
+using IndexUpdates = TU_UpdateIndexes;
+inline constexpr IndexUpdates kUpdateNoIndex = TU_None;
+inline constexpr IndexUpdates kUpdateAllIndexes = TU_All;
 #else
-  ExecInsertIndexTuples(target, row, executor, false, false, nullptr, NIL);
+using IndexUpdates = bool;
+inline constexpr IndexUpdates kUpdateNoIndex = false;
+inline constexpr IndexUpdates kUpdateAllIndexes = true;
+#endif
+
+// With `conflict`, a duplicate in one of the arbiters sets it. Returns the indexes that may have a duplicate.
+inline List* insert_index_entries(ResultRelInfo* target, TupleTableSlot* row, EState* executor,
+                                  [[maybe_unused]] bool only_summarizing, bool* conflict, List* arbiters) {
+#if PG_VERSION_NUM >= 160000
+  return ExecInsertIndexTuples(target, row, executor, only_summarizing, conflict != nullptr, conflict, arbiters,
+                               only_summarizing);
+#else
+  return ExecInsertIndexTuples(target, row, executor, false, conflict != nullptr, conflict, arbiters);
+#endif
+}
+
+inline bool find_conflict(ResultRelInfo* target, TupleTableSlot* row, EState* executor, List* arbiters,
+                          ItemPointer found) {
+#if PG_VERSION_NUM >= 180000
+  ItemPointerData none;
+  ItemPointerSetInvalid(&none);
+  return !ExecCheckIndexConstraints(target, row, executor, found, &none, arbiters);
+#else
+  return !ExecCheckIndexConstraints(target, row, executor, found, arbiters);
 #endif
 }
 

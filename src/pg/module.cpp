@@ -18,6 +18,7 @@
 #include "pg/txn/commit.hpp"
 #include "pg/txn/snapshots.hpp"
 #include "pg/workers/launcher.hpp"
+#include "pg/write/writes.hpp"
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -48,6 +49,7 @@ void _PG_init() {
     install_copy();
     install_sequences();  // After the planner and COPY, before schema changes.
     install_ddl();
+    install_writes();  // After schema changes, so that its hook runs before theirs.
     install_launcher();
     install_tally();
     install_spare_nodes();

@@ -5,6 +5,7 @@
 #include "pg/catalog/nodes.hpp"
 #include "pg/catalog/tables.hpp"
 #include "pg/copy/remote_defaults.hpp"
+#include "pg/write/writes.hpp"
 
 extern "C" {
 #include "commands/copy.h"
@@ -90,13 +91,16 @@ void process_utility(PlannedStmt* planned, const char* text, bool read_only_tree
     proceed(is_spread ? entry([=] { return as_query_copy(planned, relid); }) : planned);
     return;
   }
-  if (is_spread) entry([] { throw unsupported("COPY FROM"); });
-  if (entry([=] { return has_remote_defaults(relid); })) {
-    const uint64_t rows = entry([=] { return copy_with_remote_defaults(*statement, relid, text); });
-    if (completion != nullptr) SetQueryCompletion(completion, CMDTAG_COPY, rows);
-  } else {
-    proceed(planned);
-  }
+  entry([=] {
+    const auto routes = route_inserts(relid);
+    if (has_remote_defaults(relid)) {
+      const uint64_t rows = copy_with_remote_defaults(*statement, relid, text);
+      if (completion != nullptr) SetQueryCompletion(completion, CMDTAG_COPY, rows);
+    } else {
+      call([=] { proceed(planned); });
+    }
+    finish_writes();
+  });
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 extern "C" {
 #include "access/heapam.h"
+#include "catalog/index.h"
 }
 
 namespace spindle::pg {
@@ -56,13 +57,55 @@ std::vector<ItemPointerData> StoredTable::insert(std::string_view block, Command
   return places;
 }
 
+std::pair<bool, ItemPointerData> StoredTable::insert_unless_in_conflict(std::string_view values, CommandId command,
+                                                                        const std::vector<std::string>& arbiters) {
+  TupleTableSlot* row = make_slot();
+  core::Reader in{values};
+  codec_.read(in, row);
+  List* indexes = NIL;
+  call([&] {
+    ExecMaterializeSlot(row);
+    for (const std::string& name : arbiters) {
+      indexes = lappend_oid(indexes, get_relname_relid(name.c_str(), RelationGetNamespace(relation())));
+    }
+    for (int i = 0; i < target_->ri_NumIndices; ++i) {
+      IndexInfo* index = target_->ri_IndexRelationInfo[i];
+      if (index->ii_Unique && index->ii_ExclusionOps == nullptr) {
+        BuildSpeculativeIndexInfo(target_->ri_IndexRelationDescs[i], index);
+      }
+    }
+  });
+  for (bool conflict = true; conflict;) {
+    check_for_interrupts();
+    ItemPointerData found;
+    if (call([&] { return compat::find_conflict(target_, row, executor_, indexes, &found); })) return {false, found};
+    const uint32 token = call([] { return SpeculativeInsertionLockAcquire(GetCurrentTransactionId()); });
+    call([&] { table_tuple_insert_speculative(relation(), row, command, 0, nullptr, token); });
+    conflict = false;
+    add_index_entries(row, false, &conflict, indexes);
+    call([&] {
+      table_tuple_complete_speculative(relation(), row, token, !conflict);
+      SpeculativeInsertionLockRelease(GetCurrentTransactionId());
+    });
+  }
+  return {true, row->tts_tid};
+}
+
 void StoredTable::index(TupleTableSlot* row, bool only_summarizing) {
+  add_index_entries(row, only_summarizing, nullptr, NIL);
+}
+
+void StoredTable::add_index_entries(TupleTableSlot* row, bool only_summarizing, bool* conflict, List* arbiters) {
   if (target_->ri_NumIndices == 0) return;
   const Scoped in{CurrentMemoryContext, call([this] { return GetPerTupleMemoryContext(executor_); })};
-  call([&] {
-    compat::insert_index_entries(target_, row, executor_, only_summarizing);
-    ResetPerTupleExprContext(executor_);
-  });
+  const List* in_doubt =
+      call([&] { return compat::insert_index_entries(target_, row, executor_, only_summarizing, conflict, arbiters); });
+  if (in_doubt != NIL && (conflict == nullptr || !*conflict)) {
+    throw unsupported("deferring the check of a duplicate key")
+        .detail(fmt::format("The row conflicts with another in deferrable constraint \"{}\".",
+                            call([=] { return get_rel_name(linitial_oid(in_doubt)); })));
+  }
+  ResetPerTupleExprContext(executor_);
 }
 
 }  // namespace spindle::pg

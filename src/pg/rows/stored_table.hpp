@@ -23,10 +23,17 @@ class StoredTable {
   // Inserts a block of whole rows, and returns where each was put.
   std::vector<ItemPointerData> insert(std::string_view block, CommandId command);
 
+  // Inserts one row as ON CONFLICT does, by the named indexes or else all. Returns whether it did, and the place of
+  // the new row or of the one in its way.
+  std::pair<bool, ItemPointerData> insert_unless_in_conflict(std::string_view values, CommandId command,
+                                                             const std::vector<std::string>& arbiters);
+
   // Adds the index entries of a row that was just stored.
   void index(TupleTableSlot* row, bool only_summarizing = false);
 
  private:
+  void add_index_entries(TupleTableSlot* row, bool only_summarizing, bool* conflict, List* arbiters);
+
   OpenRelation relation_;
   RowCodec codec_;
   EState* executor_;

@@ -1,0 +1,108 @@
+#include "pg/write/routed_tables.hpp"
+
+#include <map>
+
+#include "pg/base/handles.hpp"
+
+extern "C" {
+#include "commands/trigger.h"
+#include "utils/inval.h"
+#include "utils/resowner.h"
+}
+
+namespace spindle::pg {
+namespace {
+
+struct HeldTable {
+  Relation relation;
+  const TableAmRoutine* proxy;
+  int level;  // A table made in a savepoint must be closed before that rolls back.
+  std::shared_ptr<int> claims = std::make_shared<int>(0);
+  bool lost = false;
+};
+
+std::map<Oid, HeldTable> held;
+std::vector<const RoutedWrites*> statements;
+
+void switch_again(Datum /*unused*/, Oid relid) {
+  for (auto& [id, table] : held) {
+    if (relid != InvalidOid && relid != id) continue;
+    table.relation->rd_tableam = table.proxy;
+    // During a rollback the rebuilding is put off, and we shall not hear of it.
+    table.lost = table.lost || (!table.relation->rd_isvalid && *table.claims > 0);
+  }
+}
+
+template <class F>
+void release_if(F is_due) {
+  const Scoped owner{CurrentResourceOwner, TopTransactionResourceOwner};
+  std::erase_if(held, [&](const auto& entry) {
+    if (!is_due(entry.first, entry.second)) return false;
+    entry.second.relation->rd_tableam = GetHeapamTableAmRoutine();
+    RelationClose(entry.second.relation);
+    return true;
+  });
+}
+
+}  // namespace
+
+RoutedWrites::RoutedWrites(const TableAmRoutine* proxy) : proxy_(proxy) { statements.push_back(this); }
+
+RoutedWrites::~RoutedWrites() {
+  std::erase(statements, this);
+  for (const auto& claim : claims_) --*claim;
+}
+
+void RoutedWrites::add(Oid relid) {
+  const OpenRelation table{relid, NoLock};
+  if (table->rd_tableam != GetHeapamTableAmRoutine() && table->rd_tableam != proxy_) {
+    throw unsupported("an access method other than heap");
+  }
+  auto [entry, is_new] = held.try_emplace(relid, HeldTable{table.get(), proxy_, GetCurrentTransactionNestLevel()});
+  if (is_new) {
+    const Scoped owner{CurrentResourceOwner, TopTransactionResourceOwner};
+    call([&] { RelationIncrementReferenceCount(table.get()); });
+  }
+  table->rd_tableam = proxy_;
+  ++*claims_.emplace_back(entry->second.claims);
+}
+
+std::vector<std::string> conflict_arbiters(Relation table, const TupleTableSlot* row) {
+  const EState* executor = statements.back()->executor();
+  const ResultRelInfo* chosen = nullptr;
+  for (const List* targets : {executor->es_opened_result_relations, executor->es_tuple_routing_result_relations}) {
+    for (const ResultRelInfo* target : each<ResultRelInfo>(targets)) {
+      const bool has_row = target->ri_newTupleSlot == row || target->ri_PartitionTupleSlot == row;
+      if (target->ri_RelationDesc == table && (chosen == nullptr || has_row)) chosen = target;
+    }
+  }
+  if (chosen == nullptr) throw Error{ERRCODE_INTERNAL_ERROR, "ON CONFLICT runs outside the statement that routes it"};
+  std::vector<std::string> names;
+  for (int i = 0; i < list_length(chosen->ri_onConflictArbiterIndexes); ++i) {
+    names.emplace_back(call([=] { return get_rel_name(list_nth_oid(chosen->ri_onConflictArbiterIndexes, i)); }));
+  }
+  return names;
+}
+
+void release_idle_tables() {
+  if (held.empty()) return;
+  release_if([](Oid relid, const HeldTable& table) { return *table.claims == 0 && !AfterTriggerPendingOnRel(relid); });
+}
+
+void release_tables(int level) {
+  if (!held.empty()) release_if([=](Oid, const HeldTable& table) { return table.level >= level; });
+}
+
+void hand_tables_to_outer_savepoint(int level) {
+  for (auto& [relid, table] : held) table.level = std::min(table.level, level - 1);
+}
+
+void check_proxy_held() {
+  for (const auto& [relid, table] : held) {
+    if (table.lost) throw unsupported("rolling back a change to a table's definition while a statement writes it");
+  }
+}
+
+void install_routed_tables() { CacheRegisterRelcacheCallback(switch_again, 0); }
+
+}  // namespace spindle::pg

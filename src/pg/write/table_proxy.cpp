@@ -1,0 +1,154 @@
+#include "pg/write/table_proxy.hpp"
+
+#include "pg/base/error.hpp"
+#include "pg/compat.hpp"
+#include "pg/rows/remote_tid.hpp"
+#include "pg/write/index_proxy.hpp"
+#include "pg/write/inserts.hpp"
+#include "pg/write/remote_rows.hpp"
+#include "pg/write/routed_tables.hpp"
+#include "pg/write/row_services.hpp"
+
+namespace spindle::pg {
+namespace {
+
+const TableAmRoutine& heap() { return *GetHeapamTableAmRoutine(); }
+
+void stored_elsewhere(Relation table, TupleTableSlot* row, const ItemPointerData& tid) {
+  wrap_indexes(table);
+  remote_row::mark_stored(table, row, tid);
+}
+
+// Row triggers look at each row, or for it, before the next.
+bool may_wait_in_queue(Relation table) {
+  const TriggerDesc* triggers = table->trigdesc;
+  return triggers == nullptr || (!triggers->trig_insert_before_row && !triggers->trig_insert_after_row);
+}
+
+// Returns false if the row belongs here instead.
+bool insert_elsewhere(Relation table, TupleTableSlot* row, CommandId command, bool may_wait) {
+  if (may_wait) {
+    if (belongs_here(RelationGetRelid(table), row)) return false;
+    queue_insert(table, row, command);
+    stored_elsewhere(table, row, unplaced_tid());
+    return true;
+  }
+  const auto sent = send_insert(table, row, command);
+  if (sent) stored_elsewhere(table, row, sent->tid);
+  return sent.has_value();
+}
+
+void insert(Relation table, TupleTableSlot* row, CommandId command, int options, BulkInsertStateData* bulk) {
+  if (entry([=] { return insert_elsewhere(table, row, command, may_wait_in_queue(table)); })) return;
+  heap().tuple_insert(table, row, command, options, bulk);
+}
+
+void insert_many(Relation table, TupleTableSlot** rows, int count, CommandId command, int options,
+                 BulkInsertStateData* bulk) {
+  auto** own = static_cast<TupleTableSlot**>(palloc(count * sizeof(TupleTableSlot*)));
+  int own_count = 0;
+  entry([&] {
+    for (TupleTableSlot* row : std::span{rows, static_cast<size_t>(count)}) {
+      if (!insert_elsewhere(table, row, command, may_wait_in_queue(table))) own[own_count++] = row;
+    }
+  });
+  if (own_count > 0) heap().multi_insert(table, own, own_count, command, options, bulk);
+  pfree(static_cast<void*>(own));
+}
+
+// COPY calls this after its last row, and before its AFTER triggers.
+void finish_bulk_insert(Relation /*table*/, int /*options*/) { entry(flush_inserts); }
+
+void insert_speculatively(Relation table, TupleTableSlot* row, CommandId command, int options,
+                          BulkInsertStateData* bulk, uint32 token) {
+  const bool sent = entry([=] {
+    const auto outcome = send_insert(table, row, command, conflict_arbiters(table, row));
+    if (!outcome) return false;
+    if (outcome->conflict) announce_conflict(table, outcome->tid);
+    stored_elsewhere(table, row, outcome->conflict ? unplaced_tid() : outcome->tid);
+    return true;
+  });
+  if (!sent) heap().tuple_insert_speculative(table, row, command, options, bulk, token);
+}
+
+void complete_speculation(Relation table, TupleTableSlot* row, uint32 token, bool succeeded) {
+  if (is_remote(&row->tts_tid)) return confirm_conflict();
+  heap().tuple_complete_speculative(table, row, token, succeeded);
+}
+
+TM_Result remove(Relation table, ItemPointer tid, CommandId command, Snapshot snapshot, Snapshot crosscheck, bool wait,
+                 TM_FailureData* failure, bool goes_on_elsewhere) {
+  if (!is_remote(tid)) {
+    return heap().tuple_delete(table, tid, command, snapshot, crosscheck, wait, failure, goes_on_elsewhere);
+  }
+  return entry([=] { return remote_row::remove(table, *tid, command, wait, goes_on_elsewhere, failure); });
+}
+
+// A row whose new key belongs at another node is deleted as one that changes partition is. So a concurrent writer,
+// who cannot follow it there, gets a serialization failure rather than taking it for gone.
+TM_Result update(Relation table, ItemPointer tid, TupleTableSlot* row, CommandId command, Snapshot snapshot,
+                 Snapshot crosscheck, bool wait, TM_FailureData* failure, LockTupleMode* mode,
+                 compat::IndexUpdates* indexes) {
+  *indexes = compat::kUpdateNoIndex;
+  if (is_remote(tid)) {
+    const auto updated = entry([=] { return remote_row::update(table, *tid, row, command, wait, failure, mode); });
+    if (!updated.left_node) return updated.result;
+  } else if (entry([=] { return belongs_here(RelationGetRelid(table), row); })) {
+    return heap().tuple_update(table, tid, row, command, snapshot, crosscheck, wait, failure, mode, indexes);
+  } else {
+    *mode = LockTupleExclusive;
+    const TM_Result deleted = heap().tuple_delete(table, tid, command, snapshot, crosscheck, wait, failure, true);
+    if (deleted != TM_Ok) return deleted;
+  }
+  if (!entry([=] { return insert_elsewhere(table, row, command, false); })) {
+    heap().tuple_insert(table, row, command, 0, nullptr);
+    *indexes = compat::kUpdateAllIndexes;
+  }
+  return TM_Ok;
+}
+
+TM_Result lock(Relation table, ItemPointer tid, Snapshot snapshot, TupleTableSlot* row, CommandId command,
+               LockTupleMode mode, LockWaitPolicy policy, uint8 flags, TM_FailureData* failure) {
+  if (!is_remote(tid)) return heap().tuple_lock(table, tid, snapshot, row, command, mode, policy, flags, failure);
+  return entry([=] { return remote_row::lock(table, tid, row, command, mode, policy, flags, failure); });
+}
+
+bool fetch(Relation table, ItemPointer tid, Snapshot snapshot, TupleTableSlot* row) {
+  if (!is_remote(tid)) return heap().tuple_fetch_row_version(table, tid, snapshot, row);
+  return entry([=] { return remote_row::fetch(table, *tid, snapshot, row); });
+}
+
+bool is_visible(Relation table, TupleTableSlot* row, Snapshot snapshot) {
+  if (!is_remote(&row->tts_tid)) return heap().tuple_satisfies_snapshot(table, row, snapshot);
+  return entry([=] { return remote_row::fetch(table, row->tts_tid, snapshot, nullptr); });
+}
+
+bool fetch_for_index(IndexFetchTableData* scan, ItemPointer tid, Snapshot snapshot, TupleTableSlot* row,
+                     bool* call_again, bool* all_dead) {
+  if (!is_remote(tid)) return heap().index_fetch_tuple(scan, tid, snapshot, row, call_again, all_dead);
+  *call_again = false;
+  return fetch(scan->rel, tid, snapshot, row);
+}
+
+}  // namespace
+
+const TableAmRoutine* table_proxy() {
+  static const TableAmRoutine kProxy = [] {
+    TableAmRoutine proxy = heap();
+    proxy.tuple_insert = insert;
+    proxy.multi_insert = insert_many;
+    proxy.finish_bulk_insert = finish_bulk_insert;
+    proxy.tuple_insert_speculative = insert_speculatively;
+    proxy.tuple_complete_speculative = complete_speculation;
+    proxy.tuple_delete = remove;
+    proxy.tuple_update = update;
+    proxy.tuple_lock = lock;
+    proxy.tuple_fetch_row_version = fetch;
+    proxy.tuple_satisfies_snapshot = is_visible;
+    proxy.index_fetch_tuple = fetch_for_index;
+    return proxy;
+  }();
+  return &kProxy;
+}
+
+}  // namespace spindle::pg
