@@ -30,7 +30,7 @@ class Growth {
   void note_change(Oid relid);
   void find_tables();
   void read_tallies();
-  void post_report(board::Ticket ticket) const;
+  void post_report(board::Ticket ticket);
 
   Neighbours neighbours_;
   std::map<Oid, Keeper> keepers_;
@@ -38,6 +38,7 @@ class Growth {
   std::optional<core::Writes> records_;  // The dictionary's tally when it was read, if that is complete.
   bool log_is_tidy_ = false;
   board::Ticket last_ticket_ = 0;
+  board::Ticket served_ticket_ = 0;
 };
 
 void Growth::note_change(Oid relid) {
@@ -89,7 +90,7 @@ void Growth::read_tallies() {
   }
 }
 
-void Growth::post_report(board::Ticket ticket) const {
+void Growth::post_report(board::Ticket ticket) {
   board::Report report{.round = ticket, .settled = ticket};
   for (const auto& [relid, keeper] : keepers_) {
     if (keeper.settled() >= ticket) continue;
@@ -97,11 +98,13 @@ void Growth::post_report(board::Ticket ticket) const {
     ++report.unsettled_tables;
     if (auto trouble = keeper.trouble()) report.troubles.push_back(std::move(*trouble));
   }
+  served_ticket_ = report.settled;
   board::post(std::move(report));
 }
 
 void Growth::run_round() {
-  const board::Demand demand = board::begin_round();
+  board::Demand demand = board::begin_round();
+  if (served_ticket_ == demand.ticket) demand.awaited = false;
   if (std::exchange(last_ticket_, demand.ticket) != demand.ticket) neighbours_.hope_again();
   in_transaction([this] {
     if (neighbours_.refresh()) note_change(InvalidOid);
