@@ -405,12 +405,18 @@ def test_growth_survives_nodes_that_are_down_or_killed(make_cluster):
     cluster = make_cluster()
     db = cluster.connect()
     load(db, "t", 60)
+    load(db, "later", 60, capacity=100)
     settle(db)
     cluster.stop(3)
     assert {node: size for node, size in segments(db, "t")} == {"site1": 20, "site2": 20, "site3": None}
     with pytest.raises(psycopg.OperationalError, match='"t" cannot settle.*site3'):
         settle(db)
+    db.execute("SELECT sd_alter_table('later', capacity => 20)")
+    wait_until(lambda: nodes(db, "later") == {"site1", "site2"}, "a split among the nodes that are up")
+    db.execute("SELECT sd_alter_table('later', capacity => 10)")
+    wait_until(lambda: sizes(db, "later") == [10] * 6, "another split")
     cluster.start()
+    wait_until(lambda: nodes(db, "later") == SITES, "the node to get its share")
 
     count = 150_000
     load(db, "big", count, capacity=count, width=100)

@@ -88,7 +88,7 @@ void check_key(Relation table, const ColumnNames& key) {
 }
 
 void set_key(Oid relid, const ColumnNames& declared) {
-  for (const NodeId node : all_nodes()) kLockTable.call(node, core::encode(RelationName::of(relid)));
+  for (const NodeId node : hold_all_nodes()) kLockTable.call(node, core::encode(RelationName::of(relid)));
   {
     const OpenRelation table{relid, AccessExclusiveLock};
     call([&] { CheckTableNotInUse(table.get(), "sd_alter_table"); });

@@ -110,6 +110,7 @@ void Growth::run_round() {
     if (neighbours_.refresh()) note_change(InvalidOid);
     find_tables();
   });
+  if (neighbours_.probe_outages()) note_change(InvalidOid);
   const std::set<Oid> changed = std::exchange(changed_, {});
   read_tallies();
   auto next_round = Clock::time_point::max();

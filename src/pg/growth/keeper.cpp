@@ -31,7 +31,7 @@ bool is_anything_due(const core::Survey& survey) {
 }  // namespace
 
 Keeper::Keeper(Oid relid, const core::Placement& placement)
-    : relid_(relid), table_(placement.table), name_{{}, std::to_string(relid)}, mover_(relid) {
+    : relid_(relid), table_(placement.table), mover_(relid) {
   note_placement(placement);
 }
 
@@ -50,8 +50,8 @@ std::vector<NodeId> Keeper::nodes() const {
 
 bool Keeper::has_work(bool exactly) const {
   if (moving_ || needs_survey_) return true;
-  if (grace_ends_ && (exactly || Clock::now() >= *grace_ends_)) return true;
-  return exactly ? counts_.may_be_outdated() : counts_.worth_updating();
+  if (grace_ends_ && Clock::now() >= *grace_ends_) return true;
+  return exactly ? put_off_ || counts_.may_be_outdated() : counts_.worth_updating();
 }
 
 std::optional<Clock::time_point> Keeper::work(const board::Demand& demand, Neighbours& neighbours) {
@@ -62,9 +62,9 @@ std::optional<Clock::time_point> Keeper::work(const board::Demand& demand, Neigh
   const auto patience = std::chrono::duration_cast<milliseconds>(core::lock_patience(failures_));
   const Scoped patience_ms{LockTimeout, static_cast<int>(patience.count())};
   try {
-    for (const NodeId node : nodes()) neighbours.require(node);
+    for (const NodeId node : holders_) neighbours.require(node);
     if (moving_) {
-      move_some();
+      move_some(neighbours);
     } else if (has_work(exactly)) {
       survey_and_plan(demand, neighbours);
     } else if (exactly) {
@@ -82,7 +82,11 @@ std::optional<Clock::time_point> Keeper::work(const board::Demand& demand, Neigh
   return moving_ || needs_survey_ ? std::optional{resume_at_} : std::nullopt;
 }
 
-void Keeper::move_some() {
+void Keeper::move_some(const Neighbours& neighbours) {
+  // The destination is no holder, so nothing has reached it yet. Waiting for it would hold up later splits.
+  if (const auto destination = mover_.destination(); destination && neighbours.is_down(*destination)) {
+    in_transaction([this] { abandon_plan(table_); });
+  }
   for (const auto end = Clock::now() + kStretch; Clock::now() < end;) {
     const auto progress = mover_.advance();
     if (!progress) {
@@ -101,7 +105,6 @@ void Keeper::move_some() {
 std::optional<core::Survey> Keeper::take_survey(const Neighbours& neighbours) {
   core::Survey survey{.hosts = neighbours.hosts()};
   in_transaction([&] {
-    name_ = RelationName::of(relid_);
     call([this] { LockRelationOid(relid_, AccessShareLock); });
     survey.placement = recorded_layout(relid_)->placement();
     note_placement(survey.placement);
@@ -126,22 +129,20 @@ bool Keeper::is_in_grace(const core::Survey& survey) {
 }
 
 void Keeper::survey_and_plan(const board::Demand& demand, Neighbours& neighbours) {
+  const bool exactly = demand.awaited && settled_ < demand.ticket;
   needs_survey_ = true;
   to_make_plain_.reset();
-  auto survey = take_survey(neighbours);
+  const auto survey = take_survey(neighbours);
   if (!survey) return;
-  if (!(demand.awaited && settled_ < demand.ticket) && is_in_grace(*survey)) {
+  put_off_ = !exactly && is_in_grace(*survey);
+  if (put_off_) {
     needs_survey_ = false;
+  } else if (core::wants_another_host(*survey) && neighbours.draw_spare()) {
     return;
-  }
-  if (core::wants_another_host(*survey) && neighbours.draw_spare()) return;
-  if (is_anything_due(*survey)) {
-    survey->hosts = neighbours.measured_hosts();
-    if (!core::overfull_segments(*survey).empty()) return split(*survey);
-    // Only hosts that are down would gain from a move. It is planned all the same, and waits for them.
-    if (core::plan_moves(*survey).empty()) survey->hosts = neighbours.hosts();
-    change_surveyed(*survey, [&] { log_plan(survey->placement, core::plan_moves(*survey)); });
-    moving_ = true;
+  } else if (is_anything_due(*survey)) {
+    put_off_ = !plan(*survey, exactly, neighbours);
+    needs_survey_ = !put_off_;
+    grace_ends_.reset();
   } else if (const auto next = core::without_leavers(*survey, neighbours.leaving())) {
     change_surveyed(*survey, [&] { publish_placement(relid_, *next, hold_all_nodes()); });
   } else {
@@ -150,6 +151,26 @@ void Keeper::survey_and_plan(const board::Demand& demand, Neighbours& neighbours
     grace_ends_.reset();
     settled_ = demand.ticket;
   }
+}
+
+bool Keeper::plan(core::Survey survey, bool exactly, Neighbours& neighbours) {
+  survey.hosts = neighbours.measured_hosts();
+  if (!core::overfull_segments(survey).empty()) {
+    split(survey);
+    return true;
+  }
+  std::vector<core::Move> moves = core::plan_moves(survey);
+  const auto is_to_down_host = [&](const core::Move& move) { return neighbours.is_down(move.destination); };
+  moves.erase(std::ranges::find_if(moves, is_to_down_host), moves.end());
+  if (moves.empty()) {
+    for (const core::Host& host : survey.hosts) {
+      if (exactly) neighbours.require(host.id);
+    }
+    return false;
+  }
+  change_surveyed(survey, [&] { log_plan(survey.placement, moves); });
+  moving_ = true;
+  return true;
 }
 
 void Keeper::split(const core::Survey& survey) {
@@ -191,6 +212,9 @@ void Keeper::note_failure(const Error& error, const board::Demand& demand) {
   if (failures_++ == 0) failing_since_ = Clock::now();
   resume_at_ = Clock::now() + core::retry_delay(failures_, demand.awaited);
   failure_ = error;
+  in_transaction([this] {
+    if (call([this] { return get_rel_name(relid_); }) != nullptr) name_ = RelationName::of(relid_);
+  });
   if (failures_ != kFailuresBeforeWarning || trouble()->is_wait()) return;
   const Error warning = Error{error}.context(fmt::format("splitting or moving table \"{}\"", name_.name));
   call([&] { warning.report(WARNING); });

@@ -14,7 +14,7 @@ class Keeper {
   Keeper(Oid relid, const core::Placement& placement);
 
   [[nodiscard]] core::TableId table() const { return table_; }
-  // The nodes that it cannot work without.
+  // The nodes whose being up or down matters to it.
   [[nodiscard]] std::vector<NodeId> nodes() const;
   Counts& counts() { return counts_; }
 
@@ -31,11 +31,13 @@ class Keeper {
 
  private:
   [[nodiscard]] bool has_work(bool exactly) const;
-  void move_some();
+  void move_some(const Neighbours& neighbours);
   void survey_and_plan(const board::Demand& demand, Neighbours& neighbours);
   // None if moves were left from before.
   std::optional<core::Survey> take_survey(const Neighbours& neighbours);
   bool is_in_grace(const core::Survey& survey);
+  // Returns false if all that is due waits for a host that is down.
+  bool plan(core::Survey survey, bool exactly, Neighbours& neighbours);
   void split(const core::Survey& survey);
   // Runs `change` in a transaction, if the placement is still the surveyed one.
   void change_surveyed(const core::Survey& survey, const std::function<void()>& change) const;
@@ -52,6 +54,7 @@ class Keeper {
 
   bool needs_survey_ = true;
   bool moving_ = false;
+  bool put_off_ = false;  // Something is due, but waits for a key or for a host.
   board::Ticket settled_ = 0;
   std::optional<Clock::time_point> grace_ends_;
   std::optional<core::Placement> to_make_plain_;

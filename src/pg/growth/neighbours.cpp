@@ -31,6 +31,7 @@ bool Neighbours::refresh() {
     if (node.takes_segments()) hosts.push_back(node.id);
     if (node.leaving) leaving.push_back(node.id);
   }
+  std::erase_if(outages_, [](const auto& outage) { return std::ranges::count(all_nodes(), outage.first) == 0; });
   const bool changed = hosts != hosts_ || leaving != leaving_;
   hosts_ = std::move(hosts);
   leaving_ = std::move(leaving);
@@ -53,6 +54,13 @@ std::optional<std::vector<core::Writes>> Neighbours::read_tallies(NodeId node, c
   std::string reply;
   if (!ask(node, [&] { reply = kReadTallies.call(node, core::encode(slots), Stay::kNo); })) return std::nullopt;
   return core::decode<std::vector<core::Writes>>(reply);
+}
+
+bool Neighbours::probe_outages() {
+  std::vector<NodeId> down;
+  for (const auto& [node, outage] : outages_) down.push_back(node);
+  for (const NodeId node : down) read_tallies(node, {});
+  return outages_.size() < down.size();
 }
 
 void Neighbours::require(NodeId node) const {

@@ -26,6 +26,9 @@ class Neighbours {
   // None if the node is down.
   std::optional<std::vector<core::Writes>> read_tallies(NodeId node, const std::vector<TallySlot>& slots);
 
+  // Tries the nodes that were down, as far as their back-off allows. Returns whether one is up again.
+  bool probe_outages();
+  [[nodiscard]] bool is_down(NodeId node) const { return outages_.contains(node); }
   // Throws what the last attempt to reach the node did, if it failed.
   void require(NodeId node) const;
   // Lets the next question go to nodes that were down, however recently.
