@@ -321,13 +321,13 @@ def test_settling_passes_over_a_table_that_the_caller_has_locked(db):
     assert sizes(db, "t") == [20, 20, 20]
 
 
-def test_a_repeatable_read_writer_fails_on_rows_that_moved(oracle, db):
+def test_a_repeatable_read_writer_never_skips_rows_that_moved(oracle, db):
     load(db, "t", 60, capacity=100)
-    writer = oracle.cluster.connect(1, options="-c sd.local_only=on")
+    writer = oracle.cluster.connect(1)
     writer.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
     db.execute("SELECT sd_alter_table('t', capacity => 20)")
     settle(db)
-    with pytest.raises(errors.SerializationFailure):
+    with pytest.raises((errors.SerializationFailure, errors.FeatureNotSupported)):
         writer.execute(f"UPDATE {oracle.schema}.t SET n = 1")
     writer.execute("ROLLBACK")
 

@@ -30,8 +30,7 @@ bool is_anything_due(const core::Survey& survey) {
 
 }  // namespace
 
-Keeper::Keeper(Oid relid, const core::Placement& placement)
-    : relid_(relid), table_(placement.table), mover_(relid) {
+Keeper::Keeper(Oid relid, const core::Placement& placement) : relid_(relid), table_(placement.table), mover_(relid) {
   note_placement(placement);
 }
 

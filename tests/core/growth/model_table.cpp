@@ -87,7 +87,8 @@ int64_t ModelTable::carry_out(const Move& move, int64_t increment_rows) {
       auto end = keys.begin() + std::min({std::ssize(keys), increment_rows, counted ? move.rows - moved : INT64_MAX});
       if (placement.keyed() && end != keys.begin()) end = std::upper_bound(end, keys.end(), end[-1]);
       increment = {end - keys.begin(), end == keys.end(), end == keys.end() ? Key{} : Key{std::to_string(*end)}};
-      for (const int key : std::span{keys.begin(), end}) rows_[move.destination].insert(rows_[move.source].extract(key));
+      for (const int key : std::span{keys.begin(), end})
+        rows_[move.destination].insert(rows_[move.source].extract(key));
     }
     moved += increment.rows;
     finished = apply(move, increment, moved, placement);
