@@ -151,6 +151,21 @@ def test_join_waits_for_a_schema_change(make_cluster):
     cluster.connect(3).execute("DROP TABLE late")
 
 
+def test_site_retires_if_its_join_fails_at_the_last_step(make_cluster):
+    cluster = make_cluster(sites=1, settings=SMALL).up(2, join=False)
+    first = cluster.connect(options="-c sd.propagate_ddl=off")
+    load(cluster.connect())
+    cluster.connect(2, dbname="postgres").execute("CREATE DATABASE spindle")
+    first.execute("ALTER TABLE sd.node_entry ADD CONSTRAINT obstacle CHECK (is_self)")
+    with pytest.raises(errors.CheckViolation):
+        join(cluster, 2)
+    second = cluster.connect(2)
+    wait_until(lambda: value(second, "SELECT to_regclass('t')") is None, "site2 to retire")
+    first.execute("ALTER TABLE sd.node_entry DROP CONSTRAINT obstacle")
+    join(cluster, 2)
+    assert_whole(cluster.connect(2))
+
+
 def test_roles_of_nodes(make_cluster):
     cluster = make_cluster(sites=1, settings=SMALL).up(3, join=False)
     join(cluster, 2, "server")
