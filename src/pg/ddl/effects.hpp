@@ -22,6 +22,8 @@ class Effects {
 
   // New relations of these kinds that are neither temporary nor gone again.
   [[nodiscard]] std::vector<Oid> created(std::initializer_list<char> kinds) const;
+  // Of whatever kind. Reads no catalog.
+  [[nodiscard]] const std::vector<Oid>& all_created() const { return created_; }
   [[nodiscard]] const std::vector<Oid>& changed_constraints() const { return changed_constraints_; }
   [[nodiscard]] const std::vector<Oid>& truncated() const { return truncated_; }
   // Scalable tables that gained or lost an index or a column, and still exist.

@@ -10,6 +10,7 @@
 #include "pg/remote/placements.hpp"
 
 extern "C" {
+#include "catalog/pg_inherits.h"
 #include "commands/tablecmds.h"
 #include "parser/parse_type.h"
 #include "utils/typcache.h"
@@ -31,16 +32,28 @@ bool is_split(Oid relid) { return latest_placement(relid).nodes().size() > 1; }
 // The scalable tables whose columns change with this relation's: itself, its heirs, and the tables of its type.
 std::vector<Oid> tables_under(Oid relid) {
   std::vector<Oid> tables;
-  for (const TextRow& row : run_sql_as_site(
-           "WITH RECURSIVE under(id) AS (SELECT oid FROM pg_class WHERE oid = $1::oid "
-           "  UNION SELECT typed.oid FROM pg_class type JOIN pg_class typed ON typed.reloftype = type.reltype "
-           "    WHERE type.oid = $1::oid AND type.relkind = 'c' "
-           "  UNION SELECT inhrelid FROM pg_inherits JOIN under ON inhparent = id) SELECT id FROM under ORDER BY id",
-           {std::to_string(relid)})) {
-    const auto table = static_cast<Oid>(std::stoul(row[0].value_or("")));
-    if (storage_of(table) != Storage::kOrdinary) tables.push_back(table);
+  const auto add_with_heirs = [&](Oid root) {
+    const List* heirs = call([=] { return find_all_inheritors(root, NoLock, nullptr); });
+    for (int i = 0; i < list_length(heirs); ++i) {
+      if (storage_of(list_nth_oid(heirs, i)) != Storage::kOrdinary) tables.push_back(list_nth_oid(heirs, i));
+    }
+  };
+  add_with_heirs(relid);
+  if (call([=] { return get_rel_relkind(relid); }) != RELKIND_COMPOSITE_TYPE) return tables;
+  for (const TextRow& typed : run_sql_as_site("SELECT oid FROM pg_class WHERE reloftype = $1::oid",
+                                              {std::to_string(call([=] { return get_rel_type_id(relid); }))})) {
+    add_with_heirs(static_cast<Oid>(std::stoul(typed[0].value_or(""))));
   }
   return tables;
+}
+
+// Spares the usual ADD COLUMN a look at every table's key.
+bool is_used(Oid type) {
+  return !run_sql_as_site(
+              "SELECT FROM pg_type t JOIN pg_depend ON refobjid IN (t.oid, typarray) "
+              "WHERE t.oid = $1::oid AND refclassid = 'pg_type'::regclass AND deptype = 'n' LIMIT 1",
+              {std::to_string(type)})
+              .empty();
 }
 
 bool can_be_key(Oid relid, const Key& columns) {
@@ -114,6 +127,7 @@ void KeyUpkeep::gather(Oid relid, const std::string& reason) {
 }
 
 void KeyUpkeep::gather_tables_keyed_by(Oid type) {
+  if (!is_used(type)) return;
   for (const Oid relid : scalable_tables()) {
     const LayoutPtr layout = recorded_layout(relid);
     const auto uses_type = [=](const KeyColumn& column) { return call([&] { return is_made_of(column.type, type); }); };
@@ -161,6 +175,7 @@ void KeyUpkeep::prepare_rename(const RenameStmt* statement) {
     return RangeVarGetRelidExtended(statement->relation, AccessExclusiveLock, RVR_MISSING_OK,
                                     RangeVarCallbackOwnsRelation, nullptr);
   });
+  if (subject == InvalidOid) return;
   for (const Oid relid : tables_under(subject)) {
     if (!in_key(relid, statement->subname)) continue;
     lock_exclusively(relid);

@@ -2,78 +2,16 @@
 
 #include <fmt/ranges.h>
 
-#include <list>
-
 #include "pg/base/names.hpp"
-#include "pg/catalog/nodes.hpp"
-#include "pg/catalog/tables.hpp"
-#include "pg/ddl/replay.hpp"
-#include "pg/remote/connection.hpp"
+#include "pg/ddl/concurrent_index.hpp"
+#include "pg/ddl/node_sessions.hpp"
 
 extern "C" {
-#include "catalog/index.h"
-#include "commands/dbcommands.h"
 #include "commands/defrem.h"
-#include "utils/inval.h"
 }
 
 namespace spindle::pg {
 namespace {
-
-// Sessions at the other nodes. While they exist, no node joins or leaves.
-class OtherNodes {
- public:
-  // Connects to all, so that a node that is down stops the statement before it has changed anything.
-  explicit OtherNodes(Node* statement) {
-    call([this] { LockRelationIdForSession(&node_list_, RowShareLock); });
-    const char* database = call([] { return get_database_name(MyDatabaseId); });
-    for (const NodeEntry& node : node_entries()) {
-      if (node.id != this_node()) sessions_.emplace_back(Address{node.name, node.url, database});
-    }
-    set({{"sd.propagate_ddl", "off"},
-         {"sd.local_only", "on"},
-         {"session_replication_role", "replica"},  // Event triggers have fired at the origin.
-         {"client_min_messages", "error"},
-         {"statement_timeout", "0"},
-         {"default_transaction_read_only", "off"}});
-    set(settings_for(statement));
-    // These statements run users' code only as a restricted operation, which cannot change the role back.
-    set({{"session_authorization", call([] { return GetUserNameFromId(GetUserId(), false); })}});
-  }
-
-  void set(const std::vector<Setting>& settings) {
-    std::vector<std::string> calls;
-    TextRow parameters;
-    for (const Setting& setting : settings) {
-      calls.push_back(
-          fmt::format("pg_catalog.set_config(${}, ${}, false)", parameters.size() + 1, parameters.size() + 2));
-      parameters.insert(parameters.end(), {setting.name, setting.value});
-    }
-    for (Connection& session : sessions_) session.query(fmt::format("SELECT {}", fmt::join(calls, ", ")), parameters);
-  }
-
-  void run(const std::string& sql) {
-    // Index builds at this site wait for every older snapshot, and the other nodes' may be waiting for those.
-    InvalidateCatalogSnapshot();
-    for (Connection& session : sessions_) session.query(sql);
-  }
-
-  // After a failure, whose error matters more than those that follow from it.
-  void try_to_run(const std::string& sql) {
-    for (Connection& session : sessions_) {
-      try {
-        session.query(sql);
-      } catch (const Error& error) {
-        if (error.sqlstate() == ERRCODE_QUERY_CANCELED) throw;
-      }
-    }
-  }
-
- private:
-  LockRelId node_list_{dictionary_relation("node_entry"), MyDatabaseId};
-  OnSuccess<std::function<void()>> unlock_{[this] { UnlockRelationIdForSession(&node_list_, RowShareLock); }};
-  std::list<Connection> sessions_;
-};
 
 bool is_partitioned(const RangeVar* name) {
   const char kind = call([relid = find_relation(name)] { return get_rel_relkind(relid); });
@@ -85,21 +23,6 @@ bool has_option(const List* options, std::string_view name) {
     if (option->defname == name) return call([=] { return defGetBoolean(option); });
   }
   return false;
-}
-
-// Whether each site can build it on its own. Otherwise the rows may have to be gathered, under a lock.
-bool holds_across_sites(const IndexStmt* index) {
-  const Oid relid = find_relation(index->relation);
-  if (!index->unique || storage_of(relid) == Storage::kOrdinary) return true;
-  const std::vector<std::string> key = recorded_layout(relid)->placement().key;
-  return !key.empty() && std::ranges::all_of(key, [=](const std::string& column) {
-    for (const IndexElem* element : each<IndexElem>(index->indexParams)) {
-      if (element->name != nullptr && element->name == column && element->collation == NIL && element->opclass == NIL) {
-        return true;
-      }
-    }
-    return false;
-  });
 }
 
 std::string vacuum_without(const VacuumStmt* vacuum, const std::vector<int>& omitted) {
@@ -121,33 +44,6 @@ std::string vacuum_without(const VacuumStmt* vacuum, const std::vector<int>& omi
   }
   return fmt::format("{} ({}) {}", vacuum->is_vacuumcmd ? "VACUUM" : "ANALYZE", fmt::join(options, ", "),
                      fmt::join(tables, ", "));
-}
-
-// The others get the index's definition, and so the name that was chosen here.
-void build_index_elsewhere(Oid index, OtherNodes& others) {
-  const TextRow row = run_sql_as_site(
-      "SELECT regexp_replace(pg_get_indexdef(c.oid), ' INDEX ', ' INDEX CONCURRENTLY '), coalesce(spcname, '') "
-      "FROM pg_class c LEFT JOIN pg_tablespace t ON t.oid = reltablespace WHERE c.oid = $1::oid",
-      {std::to_string(index)})[0];
-  const std::string name = RelationName::of(index).quoted();
-  others.set({{"search_path", "pg_catalog"},
-              {"standard_conforming_strings", "on"},
-              {"default_tablespace", row[1].value_or("")}});
-  try {
-    others.run(row[0].value_or(""));
-  } catch (const Error& error) {
-    // As on one server, a failed build leaves an index that is not valid: the one here, and no other.
-    if (error.sqlstate() != ERRCODE_DUPLICATE_TABLE) others.try_to_run("DROP INDEX CONCURRENTLY IF EXISTS " + name);
-    call([=] {
-      PushActiveSnapshot(GetTransactionSnapshot());
-      index_set_state_flags(index, INDEX_DROP_CLEAR_VALID);
-      CacheInvalidateRelcacheByRelid(IndexGetRelation(index, false));
-      PopActiveSnapshot();
-      CommitTransactionCommand();
-      StartTransactionCommand();
-    });
-    throw;
-  }
 }
 
 }  // namespace
@@ -172,6 +68,7 @@ bool commits_as_it_goes(const Statement& statement) {
 void run_node_by_node(const Statement& statement, const Reach& reach) {
   if (IsInTransactionBlock(statement.top_level())) return statement.run();  // Which refuses it.
   Node* tree = statement.tree();
+  if (IsA(tree, IndexStmt)) return create_index_concurrently(statement);
   std::string sql = statement.text();
   if (const auto* vacuum = NODE_AS(VacuumStmt, tree)) sql = vacuum_without(vacuum, reach.own_objects);
   if (const auto* drop = NODE_AS(DropStmt, tree)) {
@@ -179,17 +76,9 @@ void run_node_by_node(const Statement& statement, const Reach& reach) {
     if (index == InvalidOid) return statement.run();
     sql = "DROP INDEX CONCURRENTLY IF EXISTS " + RelationName::of(index).quoted();
   }
-  OtherNodes others{tree};
-  const Effects effects;
+  NodeSessions others{tree};
   statement.run();
-  // The statement may have left its snapshot in place, and it has no more use for it.
-  while (ActiveSnapshotSet()) PopActiveSnapshot();
-  call([] {
-    CommitTransactionCommand();
-    StartTransactionCommand();
-  });
-  if (!IsA(tree, IndexStmt)) return others.run(sql);
-  for (const Oid index : effects.created({RELKIND_INDEX})) build_index_elsewhere(index, others);
+  others.run_after_commit(sql);
 }
 
 }  // namespace spindle::pg

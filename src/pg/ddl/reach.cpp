@@ -23,6 +23,10 @@ bool is_this_database(const char* name) {
   return call([=] { return get_database_oid(name, true); }) == MyDatabaseId;
 }
 
+bool is_temporary_schema(std::string_view name) {
+  return name.starts_with("pg_temp") || name.starts_with("pg_toast_temp");
+}
+
 bool has_temporary_schema() {
   Oid schema = InvalidOid;
   Oid toast_schema = InvalidOid;
@@ -60,6 +64,8 @@ bool names_own_object(ObjectType type, Node* name) {
       return true;
     case OBJECT_DATABASE:
       return !is_this_database(strVal(name));
+    case OBJECT_SCHEMA:
+      return is_temporary_schema(strVal(name));
     case OBJECT_EXTENSION:
       return strVal(name) == kExtensionName;
     case OBJECT_TABLE:
@@ -178,13 +184,19 @@ bool may_reach_other_sites(Node* tree) {
 
 Reach reach_of(Node* tree) {
   if (const RangeVar* subject = subject_of(tree)) return here_if(is_own(subject));
-  if (char** database = database_name(tree)) return here_if(!is_this_database(*database));
+  if (const auto* stmt = NODE_AS(AlterDatabaseSetStmt, tree)) return here_if(!is_this_database(stmt->dbname));
+  if (const auto* stmt = NODE_AS(AlterRoleSetStmt, tree)) {
+    return here_if(stmt->database != nullptr && !is_this_database(stmt->database));
+  }
   if (const auto* stmt = NODE_AS(DropStmt, tree)) return reach_of_drop(stmt);
   if (const auto* stmt = NODE_AS(GrantStmt, tree)) {
-    return stmt->targtype == ACL_TARGET_OBJECT ? reach_of_list(stmt->objtype, stmt->objects) : here_if(false);
+    return reach_of_list(stmt->targtype == ACL_TARGET_OBJECT ? stmt->objtype : OBJECT_SCHEMA, stmt->objects);
   }
   if (const auto* stmt = NODE_AS(LockStmt, tree); stmt != nullptr && stmt->mode <= RowExclusiveLock) {
     return {Reach::kHere};  // Whatever conflicts with these modes is taken at every site, so also at this one.
+  }
+  if (const auto* stmt = NODE_AS(ReindexStmt, tree)) {
+    return here_if(stmt->kind == REINDEX_OBJECT_SCHEMA && is_temporary_schema(stmt->name));
   }
   if (List** relations = object_list(tree)) return reach_of_list(OBJECT_TABLE, *relations);
   if (const auto* stmt = NODE_AS(CommentStmt, tree)) return here_if(names_own_object(stmt->objtype, stmt->object));
@@ -221,12 +233,6 @@ List** object_list(Node* tree) {
   if (auto* stmt = NODE_AS(LockStmt, tree)) return &stmt->relations;
   if (auto* stmt = NODE_AS(VacuumStmt, tree)) return &stmt->rels;
   return nullptr;
-}
-
-char** database_name(Node* tree) {
-  if (auto* stmt = NODE_AS(AlterDatabaseSetStmt, tree)) return &stmt->dbname;
-  auto* stmt = NODE_AS(AlterRoleSetStmt, tree);
-  return stmt != nullptr && stmt->database != nullptr ? &stmt->database : nullptr;
 }
 
 bool is_own_relation(Oid relid) {

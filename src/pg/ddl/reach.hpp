@@ -29,8 +29,6 @@ Reach reach_of(Node* tree);
 
 // The list of a statement that takes several objects, or null.
 List** object_list(Node* tree);
-// The name of the database that a statement is about, or null.
-char** database_name(Node* tree);
 
 bool is_own_relation(Oid relid);
 bool is_temporary(const ObjectAddress& object);

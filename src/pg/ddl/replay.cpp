@@ -10,7 +10,6 @@
 #include "pg/remote/service.hpp"
 
 extern "C" {
-#include "commands/dbcommands.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
 #include "utils/acl.h"
@@ -66,30 +65,12 @@ std::vector<const VariableSetStmt*> set_clauses(Node* tree) {
   return clauses;
 }
 
-// A node's database need not have the name that it has at the origin.
-void name_this_database(Node* tree) {
-  char* name = call([] { return get_database_name(MyDatabaseId); });
-  if (char** database = database_name(tree)) *database = name;
-  Node* object = nullptr;
-  if (const auto* stmt = NODE_AS(CommentStmt, tree); stmt != nullptr && stmt->objtype == OBJECT_DATABASE) {
-    object = stmt->object;
-  }
-  if (const auto* stmt = NODE_AS(AlterOwnerStmt, tree); stmt != nullptr && stmt->objectType == OBJECT_DATABASE) {
-    object = stmt->object;
-  }
-  if (const auto* stmt = NODE_AS(GrantStmt, tree); stmt != nullptr && stmt->objtype == OBJECT_DATABASE) {
-    object = static_cast<Node*>(linitial(stmt->objects));
-  }
-  if (object != nullptr) strVal(object) = name;
-}
-
 // Null if there is nothing to do at this site.
 Node* adapt(Node* tree, const Replay& replay) {
   for (auto position = replay.omitted_objects.rbegin(); position != replay.omitted_objects.rend(); ++position) {
     List** objects = object_list(tree);
     *objects = list_delete_nth_cell(*objects, *position);
   }
-  name_this_database(tree);
   make_transactional(tree);
   if (auto* stmt = NODE_AS(AlterTableStmt, tree)) fix_defaults(stmt, replay.fixed_defaults);
   if (auto* stmt = NODE_AS(CreateTableAsStmt, tree)) stmt->into->skipData = true;

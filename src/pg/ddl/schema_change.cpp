@@ -9,6 +9,7 @@
 #include "pg/sequences/homes.hpp"
 
 extern "C" {
+#include "catalog/partition.h"
 #include "commands/tablecmds.h"
 }
 
@@ -26,16 +27,21 @@ bool always_has_effects(const Node* tree) {
   return IsA(tree, DropStmt) || IsA(tree, CreateStmt) || IsA(tree, CreateSeqStmt) || IsA(tree, IndexStmt);
 }
 
-void refuse_template_of_own(const Node* tree) {
-  if (!IsA(tree, CreateStmt)) return;
-  for (Node* element : each(reinterpret_cast<const CreateStmt*>(tree)->tableElts)) {
+// The first table named by LIKE that only this site has, or null.
+const RangeVar* own_template(Node* tree) {
+  const auto* create = NODE_AS(CreateStmt, tree);
+  for (Node* element : each(create != nullptr ? create->tableElts : NIL)) {
     const auto* like = NODE_AS(TableLikeClause, element);
-    if (like == nullptr || !is_own_relation(find_relation(like->relation))) continue;
-    throw Error{
-        ERRCODE_FEATURE_NOT_SUPPORTED,
-        fmt::format("cannot create a scalable table like \"{}\", which only this site has", like->relation->relname)}
-        .hint("List the columns, or use CREATE TABLE AS ... WITH NO DATA.");
+    if (like != nullptr && is_own_relation(find_relation(like->relation))) return like->relation;
   }
+  return nullptr;
+}
+
+// PostgreSQL makes this check only for the concurrent form, which here runs as the plain one.
+void check_concurrent_detach(Oid table) {
+  if (call([=] { return get_default_partition_oid(table); }) == InvalidOid) return;
+  throw Error{ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+              "a table with a default partition cannot have partitions detached concurrently"};
 }
 
 class SchemaChange {
@@ -64,6 +70,7 @@ Node* SchemaChange::prepare(KeyUpkeep& keys, Replay& replay) const {
     const LOCKMODE mode = call([=] { return AlterTableGetLockLevel(alter->cmds); });
     const Oid subject = call([=] { return AlterTableLookupRelation(alter, mode); });
     if (subject == InvalidOid) return tree;
+    if (is_concurrent(statement_.tree())) check_concurrent_detach(subject);
     lock_everywhere({&subject, 1}, mode);
     ColumnValues values = plan_column_values(alter, subject, statement_.source);
     keys.prepare_alter_table(alter, subject, values.need_origin);
@@ -106,12 +113,18 @@ void SchemaChange::attempt() {
   KeyUpkeep keys;
   Replay replay = Replay::of(statement_, reach_);
   Node* tree = prepare(keys, replay);
+  const RangeVar* unknown_elsewhere = own_template(tree);
 
   Effects effects;
   effects.before_column_drop = KeyUpkeep::release_column;
   run_here(tree);
   if (stays_here(effects)) return;
-  refuse_template_of_own(tree);
+  if (unknown_elsewhere != nullptr) {
+    throw Error{
+        ERRCODE_FEATURE_NOT_SUPPORTED,
+        fmt::format("cannot create a scalable table like \"{}\", which only this site has", unknown_elsewhere->relname)}
+        .hint("List the columns, or use CREATE TABLE AS ... WITH NO DATA.");
+  }
   if (auto split = KeyUpkeep::wrongly_split(effects); !split.empty()) {
     to_gather_.merge(split);
     throw GatherFirst{};

@@ -57,9 +57,18 @@ class Truncation {
   static inline needs_fmgr_hook_type next_lookup_hook = nullptr;
 
  private:
+  // A name may have come to mean another table while its lock was awaited; the one that was meant first is not locked.
+  [[nodiscard]] std::vector<Oid> shared_tables() const {
+    std::vector<Oid> tables = effects_.truncated();
+    std::erase_if(tables, [](Oid relid) {
+      return !compat::holds_relation_lock(relid, AccessExclusiveLock) || is_own_relation(relid);
+    });
+    return tables;
+  }
+
   // An attempt is a subtransaction of its own, so a table has new storage from it only once it is truncated.
   [[nodiscard]] bool done_here() const {
-    return std::ranges::any_of(effects_.truncated(), [this](Oid relid) {
+    return std::ranges::any_of(shared_tables(), [this](Oid relid) {
       return compat::subtransaction_of_new_file(OpenRelation{relid, NoLock}.get()) == subtransaction_;
     });
   }
@@ -67,9 +76,7 @@ class Truncation {
   void send() {
     sent_ = true;
     std::vector<RelationName> tables;
-    for (const Oid relid : effects_.truncated()) {
-      if (!is_own_relation(relid)) tables.push_back(RelationName::of(relid));
-    }
+    for (const Oid relid : shared_tables()) tables.push_back(RelationName::of(relid));
     kTruncate.call_each(hold_other_nodes(),
                         core::encode(castNode(TruncateStmt, statement_.tree())->restart_seqs, tables));
     catch_up_command_counter();

@@ -1,0 +1,104 @@
+#include "pg/ddl/concurrent_index.hpp"
+
+#include "pg/catalog/tables.hpp"
+#include "pg/ddl/node_sessions.hpp"
+
+namespace spindle::pg {
+namespace {
+
+// The other nodes get the definition, and with it the name that was chosen here.
+constexpr const char* kDescribe = R"(
+  SELECT regexp_replace(pg_get_indexdef(c.oid), ' INDEX ', ' INDEX CONCURRENTLY '), coalesce(spcname, ''),
+         indrelid::regclass, c.oid::regclass
+  FROM pg_class c JOIN pg_index ON indexrelid = c.oid LEFT JOIN pg_tablespace t ON t.oid = reltablespace
+  WHERE c.oid = $1::oid)";
+
+struct Index {
+  explicit Index(const TextRow& described)
+      : creation(described[0].value_or("")),
+        tablespace(described[1].value_or("")),
+        table(described[2].value_or("")),
+        name(described[3].value_or("")) {}
+
+  [[nodiscard]] std::vector<Setting> settings() const {
+    return {{"search_path", "pg_catalog"}, {"standard_conforming_strings", "on"}, {"default_tablespace", tablespace}};
+  }
+
+  std::string creation, tablespace, table, name;
+};
+
+// After a failure, whose error matters more than those that follow from it.
+void if_possible(const std::function<void()>& step) {
+  try {
+    step();
+  } catch (const Error& error) {
+    if (error.sqlstate() == ERRCODE_QUERY_CANCELED) throw;
+  }
+}
+
+// A build records its index and then waits for the table's writers. So one that gives up on a writer builds nothing.
+void record_without_building(const Index& index, const Address& node) {
+  SiteSession writer{node};
+  SiteSession builder{node};
+  builder.set(index.settings());
+  builder.set({{"lock_timeout", "200"}});
+  writer.query(fmt::format("SET lock_timeout = 200; BEGIN; LOCK ONLY {} IN ROW EXCLUSIVE MODE", index.table));
+  builder.query(index.creation);
+}
+
+// This backend may be in the midst of an error, so even its own node is reached by a connection.
+void leave_invalid_everywhere(Oid relid, const NodeSessions& nodes) {
+  SiteSession here{nodes.own_address()};
+  here.set({{"search_path", "pg_catalog"}, {"lock_timeout", "200"}});
+  for (const TextRow& described : here.query(kDescribe, {std::to_string(relid)})) {
+    const Index index{described};
+    const auto invalidate = [&](SiteSession& session) {
+      session.query(
+          "UPDATE pg_index SET indisvalid = false WHERE indexrelid = to_regclass($1) AND indisvalid "
+          "AND indrelid = to_regclass($2)",
+          {index.name, index.table});
+    };
+    invalidate(here);
+    for (const Address& node : nodes.addresses()) {
+      if_possible([&] { record_without_building(index, node); });
+      if_possible([&] {
+        SiteSession there{node};
+        invalidate(there);
+      });
+    }
+  }
+}
+
+}  // namespace
+
+bool holds_across_sites(const IndexStmt* index) {
+  const Oid relid = find_relation(index->relation);
+  if (!index->unique || storage_of(relid) == Storage::kOrdinary) return true;
+  const std::vector<std::string> key = recorded_layout(relid)->placement().key;
+  return !key.empty() && std::ranges::all_of(key, [=](const std::string& column) {
+    for (const IndexElem* element : each<IndexElem>(index->indexParams)) {
+      if (element->name != nullptr && element->name == column && element->collation == NIL && element->opclass == NIL) {
+        return true;
+      }
+    }
+    return false;
+  });
+}
+
+void create_index_concurrently(const Statement& statement) {
+  NodeSessions others{statement.tree()};
+  const Effects effects;
+  try {
+    statement.run();
+    for (const Oid relid : effects.created({RELKIND_INDEX})) {
+      const Index index{run_sql_as_site(kDescribe, {std::to_string(relid)}).at(0)};
+      others.set(index.settings());
+      others.run_after_commit(index.creation);
+    }
+  } catch (const Error&) {
+    for (const Oid relid : effects.all_created()) if_possible([&] { leave_invalid_everywhere(relid, others); });
+    throw;
+  }
+}
+
+}  // namespace spindle::pg
