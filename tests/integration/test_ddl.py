@@ -123,7 +123,7 @@ def test_the_callers_role_and_settings_apply_everywhere(oracle, role):
     sessions = [oracle.cluster.connect(site, user=role, password="second") for site in oracle.cluster.sites]
     sessions[0].execute("ALTER ROLE session_user SET search_path = 'session_user'")
     for session in sessions:
-        assert value(session, "SELECT useconfig FROM pg_user WHERE usename = user") == ["search_path=session_user"]
+        assert value(session, "SELECT useconfig FROM pg_user WHERE usename = user") == ['search_path="session_user"']
 
 
 def test_temporary_and_local_objects_stay_at_their_site(oracle):
@@ -324,6 +324,23 @@ def test_locks_hold_at_every_site(oracle):
         with pytest.raises(errors.LockNotAvailable):
             other.execute("SET lock_timeout = 200; ALTER TABLE t ADD b int")
     run_in_turn(oracle)
+
+
+def test_a_true_deadlock_is_reported(oracle):
+    oracle.run("CREATE TABLE t (a int)")
+    both_read = threading.Barrier(2)
+
+    def read_then_alter(name):
+        connection = oracle.cluster.connect(2, options=f"-c search_path={oracle.schema}")
+        with contextlib.suppress(errors.DeadlockDetected), connection.transaction():
+            connection.execute("TABLE t")
+            both_read.wait()
+            connection.execute(f"ALTER TABLE t ADD {name} int")
+            return True
+        return False
+
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        assert sorted(pool.map(read_then_alter, ["b", "c"])) == [False, True]
 
 
 def test_schema_changes_meet_each_other_and_running_queries(oracle):

@@ -20,13 +20,10 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
-// Queries queue behind a waiting attempt, so most attempts are brief. Every few of them the patience doubles, for
-// the sake of a table that always has some longer transaction on it, and in the end it starts over.
 constexpr milliseconds kShortestPatience{40};
-constexpr int kAttemptsPerDoubling = 3;
-constexpr int kDoublings = 7;
-// A deadlock that outlasts so many attempts involves locks from before this statement, which only failing releases.
-constexpr int kDeadlocksTolerated = 5;
+constexpr milliseconds kLongestDeadlockCheck{100};  // Well before the queries in the cycle look, and give way instead.
+// After so many, a deadlock is put down to the transaction's earlier locks, which only failing releases.
+constexpr int kDeadlocksTolerated = 2;
 
 using Locks = std::map<Oid, LOCKMODE>;
 
@@ -36,10 +33,15 @@ struct NamedLock {
   static auto fields(auto& self) { return std::tie(self.relation, self.mode); }
 };
 
+// 1, 2, 1, 4, 1, 2, 1, 8, ... times the shortest. Queries queue behind a waiting attempt, so most are brief. Yet some
+// attempt outlasts the transactions on a table that is never free of long ones.
+milliseconds patience_for(unsigned attempt) { return kShortestPatience * (attempt & -attempt); }
+
 // Looking for deadlocks is also what makes autovacuum give way, so it has to happen before the wait is given up.
 void limit_waiting(const SettingScope& scope, milliseconds patience) {
   scope.set("lock_timeout", std::to_string(patience.count()).c_str());
-  scope.set("deadlock_timeout", std::to_string(std::max<int64_t>(patience.count() / 2, 1)).c_str());
+  scope.set("deadlock_timeout",
+            std::to_string(std::clamp(patience / 2, milliseconds{1}, kLongestDeadlockCheck).count()).c_str());
 }
 
 const Service kLock{"ddl.lock", [](core::Reader& request, core::Writer&) {
@@ -58,28 +60,49 @@ bool is_lockable_everywhere(Oid relid) {
          !is_own_relation(relid);
 }
 
-void take_everywhere(const Locks& locks) {
+// Those in `first` come first, and in that order.
+void take_everywhere(Locks locks, std::span<const Oid> first = {}) {
   std::vector<NamedLock> named;
-  for (const auto& [relid, mode] : locks) {
+  const auto add = [&](Oid relid, LOCKMODE mode) {
     if (is_lockable_everywhere(relid)) named.push_back({RelationName::of(relid), mode});
+  };
+  for (const Oid relid : first) {
+    if (const auto lock = locks.extract(relid)) add(relid, lock.mapped());
   }
+  for (const auto& [relid, mode] : locks) add(relid, mode);
   if (named.empty()) return;
   std::vector<NodeId> nodes = hold_other_nodes();
   nodes.push_back(this_node());
   kLock.call_each(nodes, core::encode(LockTimeout, named));
 }
 
-// The locks of this transaction that can hold up a query or a schema change.
-void add_held_locks(Locks& locks) {
+// This transaction's locks on users' relations, in `weakest` mode or a stronger one.
+void add_held_locks(Locks& locks, LOCKMODE weakest) {
   const LockData* status = call([] { return GetLockStatusData(); });
   for (const LockInstanceData& lock : std::span{status->locks, static_cast<size_t>(status->nelements)}) {
     if (lock.pid != MyProcPid || lock.locktag.locktag_type != LOCKTAG_RELATION) continue;
-    for (LOCKMODE mode = ShareUpdateExclusiveLock; mode <= AccessExclusiveLock; ++mode) {
+    if (lock.locktag.locktag_field2 < FirstNormalObjectId) continue;
+    for (LOCKMODE mode = weakest; mode <= AccessExclusiveLock; ++mode) {
       if ((lock.holdMask & LOCKBIT_ON(mode)) == 0) continue;
       LOCKMODE& strongest = locks[lock.locktag.locktag_field2];
       strongest = std::max(strongest, mode);
     }
   }
+}
+
+bool holds_earlier_locks() {
+  Locks locks;
+  add_held_locks(locks, AccessShareLock);
+  return !locks.empty();
+}
+
+std::vector<Oid> relations_as_written(Node* statement) {
+  std::vector<Oid> relations;
+  List** objects = object_list(statement);
+  for (Node* object : each(objects != nullptr ? *objects : NIL)) {
+    if (const auto* name = NODE_AS(RangeVar, object)) relations.push_back(find_relation(name));
+  }
+  return relations;
 }
 
 void pause_up_to(milliseconds longest) {
@@ -113,33 +136,36 @@ void in_subtransaction(const std::function<void()>& body) {
 
 }  // namespace
 
-void retry_until_unblocked(const std::function<void()>& attempt) {
+void retry_until_unblocked(Node* statement, const std::function<void()>& attempt) {
   const auto deadline = LockTimeout > 0 ? Clock::now() + milliseconds{LockTimeout} : Clock::time_point::max();
   Locks needed;
-  for (int attempts = 0, deadlocks = 0;; ++attempts) {
+  int deadlocks = 0;
+  for (unsigned number = 1;;) {
     const auto start = Clock::now();
     const milliseconds left = std::max(std::chrono::floor<milliseconds>(deadline - start), milliseconds{1});
-    const milliseconds patience =
-        std::min(kShortestPatience * (1 << (attempts / kAttemptsPerDoubling % kDoublings)), left);
+    const milliseconds patience = std::min(patience_for(number), left);
     try {
       in_subtransaction([&] {
         try {
           const SettingScope scope;
           limit_waiting(scope, patience);
-          take_everywhere(needed);
+          if (!needed.empty()) take_everywhere(needed, relations_as_written(statement));
           attempt();
         } catch (const Error& error) {
-          if (error.sqlstate() == ERRCODE_LOCK_NOT_AVAILABLE) add_held_locks(needed);
+          if (error.sqlstate() == ERRCODE_LOCK_NOT_AVAILABLE) add_held_locks(needed, ShareUpdateExclusiveLock);
           throw;
         }
       });
       return;
     } catch (const Error& error) {
       const auto now = Clock::now();
-      // Sooner than that, the refusal comes from a NOWAIT.
-      const bool timed_out = error.sqlstate() == ERRCODE_LOCK_NOT_AVAILABLE && now - start >= patience;
-      deadlocks = error.sqlstate() == ERRCODE_T_R_DEADLOCK_DETECTED ? deadlocks + 1 : 0;
-      if (timed_out ? now >= deadline : deadlocks == 0 || deadlocks > kDeadlocksTolerated) throw;
+      if (error.sqlstate() == ERRCODE_T_R_DEADLOCK_DETECTED) {
+        if (++deadlocks > kDeadlocksTolerated && holds_earlier_locks()) throw;
+      } else {
+        // A refusal that comes sooner than the timeout is a NOWAIT's.
+        if (error.sqlstate() != ERRCODE_LOCK_NOT_AVAILABLE || now - start < patience || now >= deadline) throw;
+        ++number;
+      }
     }
     pause_up_to(kShortestPatience);
   }
@@ -148,7 +174,7 @@ void retry_until_unblocked(const std::function<void()>& attempt) {
 void lock_everywhere(std::span<const Oid> relations, LOCKMODE mode) {
   Locks locks;
   for (const Oid relid : relations) locks[relid] = mode;
-  take_everywhere(locks);
+  take_everywhere(std::move(locks));
 }
 
 std::vector<NodeId> hold_other_nodes() {

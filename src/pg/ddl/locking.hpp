@@ -13,7 +13,7 @@ namespace spindle::pg {
 
 // Runs `attempt` in a subtransaction under a short lock_timeout, again and again until no lock holds it up. The
 // caller's own lock_timeout bounds the whole.
-void retry_until_unblocked(const std::function<void()>& attempt);
+void retry_until_unblocked(Node* statement, const std::function<void()>& attempt);
 
 // For use within an attempt. The caller has checked that the role may take these locks.
 void lock_everywhere(std::span<const Oid> relations, LOCKMODE mode);

@@ -118,7 +118,7 @@ void create_from_query(const Statement& statement) {
   }
   fire_start_triggers(statement.tree());
   const int lock_timeout_ms = LockTimeout;
-  retry_until_unblocked([&] {
+  retry_until_unblocked(statement.tree(), [&] {
     with_end_triggers(statement.tree(), [&] {
       const Effects effects;
       run_patiently(statement, statement.tree(), lock_timeout_ms);
@@ -129,7 +129,8 @@ void create_from_query(const Statement& statement) {
 
 void refresh_materialized_view(const Statement& statement) {
   fire_start_triggers(statement.tree());
-  retry_until_unblocked([&] { with_end_triggers(statement.tree(), [&] { refresh_once(statement); }); });
+  retry_until_unblocked(statement.tree(),
+                        [&] { with_end_triggers(statement.tree(), [&] { refresh_once(statement); }); });
 }
 
 }  // namespace spindle::pg

@@ -143,7 +143,7 @@ void change_schema(const Statement& statement, const Reach& reach) {
   const auto attempt = [&] { with_end_triggers(statement.tree(), [&] { change.attempt(); }); };
   for (;;) {
     try {
-      return retry_until_unblocked(attempt);
+      return retry_until_unblocked(statement.tree(), attempt);
     } catch (const GatherFirst&) {  // NOLINT(bugprone-empty-catch): the next attempt gathers.
     }
   }

@@ -97,7 +97,7 @@ void install_truncate() {
 }
 
 void truncate_everywhere(const Statement& statement) {
-  retry_until_unblocked([&] {
+  retry_until_unblocked(statement.tree(), [&] {
     hold_other_nodes();
     Truncation{statement}.run();
   });
