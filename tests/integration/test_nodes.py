@@ -222,6 +222,10 @@ def test_dropped_node_is_drained_and_can_return(make_cluster):
     with pytest.raises(errors.UndefinedObject):
         second.execute("SELECT sd_drop_node('site1')")
 
+    blob = value(third, "SELECT lo_create(0)")
+    with pytest.raises(errors.DuplicateDatabase, match="has rows"):
+        join(cluster, 3, at=2)
+    third.execute("SELECT lo_unlink(%s)", [blob])
     join(cluster, 3, at=2)
     cluster.settle(2)
     assert holders(second) == {"site2", "site3"}

@@ -79,11 +79,11 @@ void drain_then(const Directory& directory, const Member& node, const std::vecto
   }
 }
 
-// The database stays if the caller is connected to it, if it has tables of that site's own, or if every server has it.
+// The database stays if the caller is connected to it, if it has data of that site's own, or if every server has it.
 void drop_retired_database(const Member& node, const std::string& database) {
   if (database == "postgres" || (node.is_self && database == current_database())) return;
   auto session = Session::try_open(node.address(database));
-  if (!session || session->finds(user_relations("rm"))) return;
+  if (!session || session->finds(user_relations("rm")) || table_with_rows(*session)) return;
   const Membership left = Membership::at(*session);
   if (left.database.identity.empty() || !left.members.empty()) return;
   session.reset();

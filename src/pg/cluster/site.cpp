@@ -77,7 +77,7 @@ void Site::drop_database() {
 }
 
 std::optional<std::string> table_with_rows(Session& session) {
-  for (const TextRow& table : session.query(user_relations("r"))) {
+  for (const TextRow& table : session.query(user_relations("r") + " UNION ALL SELECT 0, 'pg_largeobject_metadata'")) {
     if (session.finds(fmt::format("SELECT FROM ONLY {} LIMIT 1", field(table, 1)))) return table[1];
   }
   return std::nullopt;

@@ -29,7 +29,7 @@ class Site {
   Session server_;
 };
 
-// The name of a user's table that holds rows at that site, if there is one.
+// The name of a table that holds users' rows or large objects at that site, if there is one.
 std::optional<std::string> table_with_rows(Session& session);
 
 }  // namespace spindle::pg
