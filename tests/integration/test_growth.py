@@ -279,6 +279,19 @@ def test_a_new_key_is_undone_by_rollback(oracle, db):
     assert segments(db, "t") == before
 
 
+def test_a_new_key_gives_way_to_a_reader_at_another_site(oracle, db):
+    load(db, "t", 60)
+    settle(db)
+    reader = oracle.connection(3)
+    with concurrent.futures.ThreadPoolExecutor() as pool, reader.transaction():
+        reader.execute("SELECT FROM t LIMIT 0")
+        change = pool.submit(db.execute, "SELECT sd_alter_table('t', key => '{n}')")
+        wait_until(lambda: value(reader, "SELECT count(*) FROM pg_locks WHERE NOT granted"), "the change to wait")
+        assert value(reader, "SELECT count(*) FROM t") == 60
+    change.result()
+    assert sizes(db, "t") == [60]
+
+
 def test_the_mover_gives_way_to_a_long_transaction_and_serves_other_tables(oracle, db):
     load(db, "t", 40)
     settle(db)

@@ -46,7 +46,15 @@ std::vector<core::Host> Neighbours::hosts() const {
 
 std::vector<core::Host> Neighbours::measured_hosts() {
   std::vector<core::Host> measured = hosts();
-  for (core::Host& host : measured) host.reachable = ask(host.id, [&] { host.load = load_of(host.id); });
+  for (core::Host& host : measured) {
+    Load& load = loads_[host.id];
+    // With thousands of tables, measuring takes longer than a small split, so one figure serves many.
+    if (const auto start = Clock::now();
+        start >= load.expires && ask(host.id, [&] { load.value = load_of(host.id); })) {
+      load.expires = start + 20 * (Clock::now() - start - 3ms);
+    }
+    host = {host.id, load.value, !is_down(host.id)};
+  }
   return measured;
 }
 

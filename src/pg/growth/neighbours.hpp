@@ -44,12 +44,18 @@ class Neighbours {
     Clock::time_point retry_at;
   };
 
+  struct Load {
+    int64_t value = 0;
+    Clock::time_point expires;
+  };
+
   // Runs a transaction that needs the node, unless that has just failed. Returns whether it succeeded.
   bool ask(NodeId node, const std::function<void()>& question);
 
   std::vector<NodeId> hosts_;
   std::vector<NodeId> leaving_;
   std::map<NodeId, Outage> outages_;
+  std::map<NodeId, Load> loads_;
   Clock::time_point next_draw_;
 };
 

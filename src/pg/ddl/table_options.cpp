@@ -1,7 +1,8 @@
-// sd_alter_table.
+// sd_alter_table, which locks and gives way as a schema change does.
 #include "pg/base/names.hpp"
 #include "pg/catalog/tables.hpp"
 #include "pg/compat.hpp"
+#include "pg/ddl/locking.hpp"
 #include "pg/growth/keys.hpp"
 #include "pg/growth/locks.hpp"
 #include "pg/growth/reshape.hpp"
@@ -22,11 +23,7 @@ enum Argument : uint8_t { kTable, kCapacity, kKey, kCopies, kParity };
 
 using ColumnNames = std::vector<std::string>;
 
-const Service kLockTable{"growth.lock_table", [](core::Reader& request, core::Writer& /*reply*/) {
-                           (void)request.get<RelationName>().resolve(AccessExclusiveLock);
-                         }};
-
-const Service kLockChanges{"growth.lock_changes", [](core::Reader& request, core::Writer& reply) {
+const Service kLockChanges{"ddl.lock_changes", [](core::Reader& request, core::Writer& reply) {
                              const Oid relid = request.get<RelationName>().resolve(AccessShareLock);
                              lock_changes(relid);
                              reply.put(recorded_layout(relid)->placement());
@@ -88,7 +85,7 @@ void check_key(Relation table, const ColumnNames& key) {
 }
 
 void set_key(Oid relid, const ColumnNames& declared) {
-  for (const NodeId node : hold_all_nodes()) kLockTable.call(node, core::encode(RelationName::of(relid)));
+  lock_everywhere({&relid, 1}, AccessExclusiveLock);
   {
     const OpenRelation table{relid, AccessExclusiveLock};
     call([&] { CheckTableNotInUse(table.get(), "sd_alter_table"); });
@@ -137,10 +134,12 @@ void alter_table(FunctionCallInfo fcinfo) {
   const auto number = [&](Argument i) { return PG_ARGISNULL(i) ? std::nullopt : std::optional{PG_GETARG_INT32(i)}; };
   check_protection(number(kCopies), number(kParity));
   if (!PG_ARGISNULL(kCapacity) && PG_GETARG_INT64(kCapacity) < 2) throw invalid("capacity must be at least 2");
-  for (const Oid relid : tables) {
-    if (!PG_ARGISNULL(kKey)) set_key(relid, column_names(PG_GETARG_DATUM(kKey)));
-    if (!PG_ARGISNULL(kCapacity)) set_capacity(relid, PG_GETARG_INT64(kCapacity));
-  }
+  retry_until_unblocked(nullptr, [&] {
+    for (const Oid relid : tables) {
+      if (!PG_ARGISNULL(kKey)) set_key(relid, column_names(PG_GETARG_DATUM(kKey)));
+      if (!PG_ARGISNULL(kCapacity)) set_capacity(relid, PG_GETARG_INT64(kCapacity));
+    }
+  });
 }
 
 }  // namespace
