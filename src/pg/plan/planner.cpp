@@ -9,9 +9,11 @@
 #include "pg/plan/whole_statement.hpp"
 
 extern "C" {
+#include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
+#include "parser/parsetree.h"
 }
 
 namespace spindle::pg {
@@ -71,8 +73,22 @@ void on_scan_paths(PlannerInfo* root, RelOptInfo* table, Index varno, RangeTblEn
   });
 }
 
+// Of a row just written, xmax says whether ON CONFLICT updated it, and a queued row has no ctid yet.
+void check_returning(const PlannerInfo* root) {
+  const Query* query = root->parse;
+  if (query->returningList == NIL || !is_spread(rt_fetch(query->resultRelation, query->rtable)->relid)) return;
+  Bitmapset* used = nullptr;
+  call([&] { pull_varattnos(as_node(query->returningList), query->resultRelation, &used); });
+  refuse_version_columns(bms_del_member(used, MaxTransactionIdAttributeNumber - FirstLowInvalidHeapAttributeNumber));
+  const bool is_queued = query->commandType == CMD_INSERT && query->onConflict == nullptr;
+  if (is_queued && bms_is_member(SelfItemPointerAttributeNumber - FirstLowInvalidHeapAttributeNumber, used)) {
+    throw unsupported("INSERT ... RETURNING ctid");
+  }
+}
+
 void on_upper_paths(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* input, RelOptInfo* output, void* extra) {
   if (next_upper_paths != nullptr) next_upper_paths(root, stage, input, output, extra);
+  if (stage == UPPERREL_FINAL) entry([=] { check_returning(root); });
   if (stage != UPPERREL_GROUP_AGG) return;
   entry([=] { add_aggregate_path(root, input, output, static_cast<GroupPathExtraData*>(extra)); });
 }

@@ -42,11 +42,7 @@ void select_columns(ScanWriter& writer, RelOptInfo* table, List* target_list, bo
     }
   });
   const auto uses = [=](int attribute) { return bms_is_member(attribute - FirstLowInvalidHeapAttributeNumber, used); };
-  for (const int attribute : {MinTransactionIdAttributeNumber, MinCommandIdAttributeNumber,
-                              MaxTransactionIdAttributeNumber, MaxCommandIdAttributeNumber}) {
-    if (uses(attribute))
-      throw unsupported("reading xmin, xmax, cmin or cmax").detail("Each node numbers its own transactions.");
-  }
+  refuse_version_columns(used);
   writer.step().has_whole_rows = for_update || uses(InvalidAttrNumber);
   const OpenRelation relation{writer.relid(), NoLock};
   for (AttrNumber attribute = 1; attribute <= RelationGetNumberOfAttributes(relation.get()); ++attribute) {
@@ -126,6 +122,15 @@ void replace_scan_paths(PlannerInfo* root, RelOptInfo* table, RangeTblEntry* ran
   for (const Path* local : each<Path>(local_paths)) {
     add_site_path(root, table, *local);
     if (root->query_pathkeys != NIL && local->param_info == nullptr) add_sorted_path(root, table, *local);
+  }
+}
+
+void refuse_version_columns(const Bitmapset* used) {
+  for (const int attribute : {MinTransactionIdAttributeNumber, MinCommandIdAttributeNumber,
+                              MaxTransactionIdAttributeNumber, MaxCommandIdAttributeNumber}) {
+    if (bms_is_member(attribute - FirstLowInvalidHeapAttributeNumber, used)) {
+      throw unsupported("reading xmin, xmax, cmin or cmax").detail("Each node numbers its own transactions.");
+    }
   }
 }
 

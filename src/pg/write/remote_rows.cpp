@@ -64,8 +64,11 @@ class Question {
 void mark_stored(Relation table, TupleTableSlot* row, const ItemPointerData& tid, TransactionId xmax) {
   if (row->tts_ops->get_heap_tuple != nullptr) {
     HeapTuple tuple = call([=] { return ExecFetchSlotHeapTuple(row, true, nullptr); });
-    HeapTupleHeaderSetXmax(tuple->t_data, xmax);
-    tuple->t_self = tid;
+    // Until now its header was that of a composite value, whose fields lie in the same place.
+    HeapTupleHeader header = tuple->t_data;
+    header->t_infomask = (header->t_infomask & ~HEAP_XACT_MASK) | HEAP_XMAX_INVALID;
+    header->t_choice.t_heap = {FrozenTransactionId, xmax, {FirstCommandId}};
+    tuple->t_self = header->t_ctid = tid;
     tuple->t_tableOid = RelationGetRelid(table);
   }
   row->tts_tid = tid;
