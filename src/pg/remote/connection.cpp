@@ -30,6 +30,33 @@ Error unreachable(const std::string& node_name, const std::string& cause) {
       fmt::format("Check that it is running. The connection reported: {}", cause));
 }
 
+Connection::Handle Connection::start_connecting(const Address& address) {
+  // The first dbname is the URL. Keywords before it are defaults, and those after it override it unless empty.
+  static constexpr std::array<const char*, 10> kKeywords{"fallback_application_name",
+                                                         "keepalives_idle",
+                                                         "keepalives_interval",
+                                                         "tcp_user_timeout",
+                                                         "gssencmode",
+                                                         "dbname",
+                                                         "dbname",
+                                                         "client_encoding",
+                                                         "options",
+                                                         nullptr};
+  const std::array<const char*, kKeywords.size()> values{"spindle",
+                                                         "5",
+                                                         "2",
+                                                         "15000",
+                                                         "disable",
+                                                         address.url.c_str(),
+                                                         address.database.c_str(),
+                                                         GetDatabaseEncodingName(),
+                                                         address.options.c_str(),
+                                                         nullptr};
+  Handle handle{PQconnectStartParams(kKeywords.data(), values.data(), 1), PQfinish};
+  if (!handle) throw std::bad_alloc{};
+  return handle;
+}
+
 Connection::Connection(Address address)
     : address_(std::move(address)),
       connection_(connect_until([](PGconn*, PostgresPollingStatusType status) { return status == PGRES_POLLING_OK; })),
@@ -50,29 +77,7 @@ Connection::Connection(Address address)
 Connection::~Connection() = default;
 
 Connection::Handle Connection::connect_until(bool (*done)(PGconn*, PostgresPollingStatusType)) const {
-  // The first dbname is the URL. Keywords before it are defaults, and those after it override it unless empty.
-  static constexpr std::array<const char*, 10> kKeywords{"fallback_application_name",
-                                                         "keepalives_idle",
-                                                         "keepalives_interval",
-                                                         "tcp_user_timeout",
-                                                         "gssencmode",
-                                                         "dbname",
-                                                         "dbname",
-                                                         "client_encoding",
-                                                         "options",
-                                                         nullptr};
-  const std::array<const char*, kKeywords.size()> values{"spindle",
-                                                         "5",
-                                                         "2",
-                                                         "15000",
-                                                         "disable",
-                                                         address_.url.c_str(),
-                                                         address_.database.c_str(),
-                                                         GetDatabaseEncodingName(),
-                                                         address_.options.c_str(),
-                                                         nullptr};
-  Handle handle{PQconnectStartParams(kKeywords.data(), values.data(), 1), PQfinish};
-  if (!handle) throw std::bad_alloc{};
+  Handle handle = start_connecting(address_);
   const auto deadline = Clock::now() + kConnectTimeout;
   PostgresPollingStatusType status = PGRES_POLLING_WRITING;
   while (PQstatus(handle.get()) != CONNECTION_BAD && !done(handle.get(), status)) {

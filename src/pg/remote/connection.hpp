@@ -23,6 +23,12 @@ Error unreachable(const std::string& node_name, const std::string& cause);
 
 class Connection {
  public:
+  using Handle = std::unique_ptr<PGconn, void (*)(PGconn*)>;
+  using Result = std::unique_ptr<PGresult, void (*)(PGresult*)>;
+
+  // For a caller that does its own polling.
+  static Handle start_connecting(const Address& address);
+
   // Throws unreachable() within a few seconds.
   explicit Connection(Address address);
   Connection(const Connection&) = delete;
@@ -56,9 +62,6 @@ class Connection {
   [[nodiscard]] Error broken() const;
 
  private:
-  using Handle = std::unique_ptr<PGconn, void (*)(PGconn*)>;
-  using Result = std::unique_ptr<PGresult, void (*)(PGresult*)>;
-
   // Polls a new connection until `done` says so. Returns null if that takes too long.
   [[nodiscard]] Handle connect_until(bool (*done)(PGconn*, PostgresPollingStatusType)) const;
   void check_node_answers() const;
