@@ -66,6 +66,33 @@ inline bool is_background(const PGPROC& process) {
 #endif
 }
 
+// Both need the lock's partition to be locked.
+inline std::vector<const PROCLOCK*> claims_on(LOCK& lock) {
+  std::vector<const PROCLOCK*> claims;
+#if PG_VERSION_NUM >= 160000
+  auto* const head = &lock.procLocks.head;
+#else
+  auto* const head = &lock.procLocks;
+#endif
+  for (auto* link = head->next; link != head; link = link->next) {
+    claims.push_back(reinterpret_cast<PROCLOCK*>(reinterpret_cast<char*>(link) - offsetof(PROCLOCK, lockLink)));
+  }
+  return claims;
+}
+
+inline std::vector<const PGPROC*> queued_ahead_of(const PGPROC& waiter) {
+  std::vector<const PGPROC*> ahead;
+#if PG_VERSION_NUM >= 160000
+  auto* link = waiter.waitLock->waitProcs.dlist.head.next;
+#else
+  auto* link = waiter.waitLock->waitProcs.links.next;
+#endif
+  for (; link != &waiter.links; link = link->next) {
+    ahead.push_back(reinterpret_cast<PGPROC*>(reinterpret_cast<char*>(link) - offsetof(PGPROC, links)));
+  }
+  return ahead;
+}
+
 // Storing rows
 
 inline Oid primary_key_index(Relation table) {

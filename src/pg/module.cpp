@@ -6,6 +6,7 @@
 #include "pg/catalog/nodes.hpp"
 #include "pg/catalog/tables.hpp"
 #include "pg/cluster/spares.hpp"
+#include "pg/deadlock/victim.hpp"
 #include "pg/copy/copy.hpp"
 #include "pg/ddl/hook.hpp"
 #include "pg/exec/prepared_step.hpp"
@@ -50,6 +51,7 @@ void _PG_init() {
     install_sequences();  // After the planner and COPY, before schema changes.
     install_ddl();
     install_writes();  // After schema changes, so that its hook runs before theirs.
+    install_deadlock_details();
     install_launcher();
     install_tally();
     install_spare_nodes();

@@ -26,6 +26,7 @@ class Error : public std::exception {
   Error&& context(const std::string& line) &&;
 
   [[nodiscard]] int sqlstate() const { return sqlstate_; }
+  [[nodiscard]] const std::string& detail_text() const { return detail_; }
   [[nodiscard]] const char* what() const noexcept override { return message_.c_str(); }
 
   // Hands the error to PostgreSQL's reporting. At level ERROR this jumps, so the object must not be a local.

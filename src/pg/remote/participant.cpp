@@ -82,6 +82,7 @@ void Participant::prepare(const std::string& gid) {
 void Participant::perform_call(core::Reader& in, core::Writer& out) {
   const auto header = in.get<protocol::Call>();
   work_for(header.origin);
+  set_retrying(header.retrying);
   begin();
   call([&] {
     while (GetCurrentTransactionNestLevel() > header.nesting.floor) ReleaseCurrentSubTransaction();
@@ -106,7 +107,8 @@ void Participant::perform(Verb verb, core::Reader& in, core::Writer& out) {
     throw Error{ERRCODE_IN_FAILED_SQL_TRANSACTION, "an earlier request of this transaction failed"};
   }
   // A node that was dropped while it was down may not know yet. This throws for it.
-  if ((verb == Verb::kCommit || verb == Verb::kPrepare) && is_scalable_database()) node_entry(origin_of(*MyProc).node);
+  if ((verb == Verb::kCommit || verb == Verb::kPrepare) && is_scalable_database())
+    node_entry(origin_of(*MyProc, this_node()).node);
   switch (verb) {
     case Verb::kCall:
       return perform_call(in, out);

@@ -43,10 +43,11 @@ struct Call {
   int32_t lock_timeout_ms = 0;
   int32_t work_mem_kb = 0;
   core::Origin origin;
+  bool retrying = false;  // See origins.hpp.
 
   static auto fields(auto& self) {
     return std::tie(self.service, self.nesting, self.command, self.stay, self.role, self.lock_timeout_ms,
-                    self.work_mem_kb, self.origin);
+                    self.work_mem_kb, self.origin, self.retrying);
   }
 };
 
