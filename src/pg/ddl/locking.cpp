@@ -4,6 +4,7 @@
 
 #include "pg/base/names.hpp"
 #include "pg/ddl/reach.hpp"
+#include "pg/deadlock/retries.hpp"
 #include "pg/remote/service.hpp"
 
 extern "C" {
@@ -22,8 +23,6 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kShortestPatience{40};
 constexpr milliseconds kLongestDeadlockCheck{100};  // Well before the queries in the cycle look, and give way instead.
-// After so many, a deadlock is put down to the transaction's earlier locks, which only failing releases.
-constexpr int kDeadlocksTolerated = 2;
 
 using Locks = std::map<Oid, LOCKMODE>;
 
@@ -90,12 +89,6 @@ void add_held_locks(Locks& locks, LOCKMODE weakest) {
   }
 }
 
-bool holds_earlier_locks() {
-  Locks locks;
-  add_held_locks(locks, AccessShareLock);
-  return !locks.empty();
-}
-
 std::vector<Oid> relations_as_written(Node* statement) {
   std::vector<Oid> relations;
   List** objects = object_list(statement);
@@ -138,13 +131,14 @@ void in_subtransaction(const std::function<void()>& body) {
 
 void retry_until_unblocked(Node* statement, const std::function<void()>& attempt) {
   const auto deadline = LockTimeout > 0 ? Clock::now() + milliseconds{LockTimeout} : Clock::time_point::max();
+  const auto first_start = Clock::now();
   Locks needed;
-  int deadlocks = 0;
   for (unsigned number = 1;;) {
     const auto start = Clock::now();
     const milliseconds left = std::max(std::chrono::floor<milliseconds>(deadline - start), milliseconds{1});
     const milliseconds patience = std::min(patience_for(number), left);
     try {
+      const LockAttempt marked{start + patience - first_start};
       in_subtransaction([&] {
         try {
           const SettingScope scope;
@@ -160,7 +154,7 @@ void retry_until_unblocked(Node* statement, const std::function<void()>& attempt
     } catch (const Error& error) {
       const auto now = Clock::now();
       if (error.sqlstate() == ERRCODE_T_R_DEADLOCK_DETECTED) {
-        if (++deadlocks > kDeadlocksTolerated && holds_earlier_locks()) throw;
+        if (outlasts_attempt(error)) throw;
       } else {
         // A refusal that comes sooner than the timeout is a NOWAIT's.
         if (error.sqlstate() != ERRCODE_LOCK_NOT_AVAILABLE || now - start < patience || now >= deadline) throw;
