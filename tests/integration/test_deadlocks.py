@@ -35,7 +35,7 @@ class Stage:
         return f"UPDATE t SET n = n + 1 WHERE id = {self.first_key[site] + row}"
 
     def begin(self, site, *statements):
-        client = self.cluster.connect(site, timeout_s=30)
+        client = self.cluster.connect(site, timeout_s=20)
         client.name = f"site{site}/{client.info.backend_pid}"
         for sql in "BEGIN", *statements:
             client.execute(sql)
@@ -137,11 +137,10 @@ def test_separate_cycles_get_a_victim_each(stage):
 
 
 def test_a_victim_stops_waiting_everywhere(stage):
-    idle = stage.begin(1, stage.update(1))
-    one, two = stage.begin(2, stage.update(2)), stage.begin(3, stage.update(3))
+    lock_here = "SET sd.propagate_ddl = off; LOCK t"
+    idle, one, two = stage.begin(1, lock_here), stage.begin(2, lock_here), stage.begin(3, stage.update(3))
     first = stage.blocked(one, stage.update(3))
-    second = stage.finish(two, f"UPDATE t SET n = 9 WHERE id IN ({stage.first_key[1]}, {stage.first_key[2]})")
-    assert victims(first, second) == [1]
+    assert victims(first, stage.finish(two, "SELECT count(*) FROM t")) == [1]
     idle.execute("COMMIT")
 
 

@@ -18,9 +18,8 @@ constexpr const char* kProcessesSql =
     "SELECT pid, pg_get_userbyid(usesysid), replace(state, 'fastpath function call', 'active'), xact_start, query "
     "FROM pg_stat_get_activity(NULL) WHERE datid = $1::oid";
 constexpr const char* kPreparedSql =
-    "SELECT xid, gid, prepared < clock_timestamp() - interval '1 s' "
-    "FROM pg_prepared_xact() AS p (xid xid, gid text, prepared timestamptz, owner oid, database oid) "
-    "WHERE database = $1::oid";
+    "SELECT transaction, gid, prepared < clock_timestamp() - interval '1 s' "
+    "FROM pg_prepared_xact() WHERE dbid = $1::oid";
 
 std::vector<Process> local_processes() {
   call(pgstat_clear_backend_activity_snapshot);  // Or a transaction would see the same every time.
