@@ -26,8 +26,11 @@ class Stage:
         self.admin.execute("CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL DEFAULT 0)")
         self.admin.execute("INSERT INTO t SELECT generate_series(1, 55)")
         cluster.settle()
-        self.first_key = {site: value(cluster.connect(site, options="-c sd.local_only=on"), "SELECT min(id) FROM t")
-                          for site in cluster.sites}
+        self.first_key = {}
+        for site in cluster.sites:
+            with cluster.connect(site) as connection:
+                connection.execute("TABLE t; SET sd.local_only = on")  # A stale image would send waits astray.
+                self.first_key[site] = value(connection, "SELECT min(id) FROM t")
         self.threads = concurrent.futures.ThreadPoolExecutor(8)
 
     def update(self, site, row=0):
