@@ -309,6 +309,31 @@ def test_maintenance_runs_at_every_site(oracle):
     run_in_turn(oracle, "DELETE FROM t WHERE v = 60", "REINDEX INDEX CONCURRENTLY mended")
 
 
+def test_a_cancelled_concurrent_build_leaves_an_invalid_index_everywhere(oracle):
+    oracle.run("CREATE TABLE t (a int)")
+    builder, writer = oracle.connection(1), oracle.connection(2)
+    waiting = "SELECT count(*) FROM pg_stat_progress_create_index WHERE phase LIKE 'waiting for writers%'"
+    with writer.transaction(), concurrent.futures.ThreadPoolExecutor(1) as pool:
+        writer.execute("LOCK t IN ROW EXCLUSIVE MODE")
+        build = pool.submit(builder.execute, "CREATE INDEX CONCURRENTLY i ON t (a)")
+        watcher = oracle.cluster.connect(2)
+        wait_until(lambda: value(watcher, waiting), "the build to reach site2")
+        builder.cancel()
+        assert isinstance(build.exception(), errors.QueryCanceled)
+    for site in oracle.cluster.sites:
+        assert not value(oracle.connection(site), "SELECT indisvalid FROM pg_index WHERE indexrelid = 'i'::regclass")
+
+
+def test_a_role_that_a_node_already_has_is_kept(oracle):
+    name = f"known_{oracle.schema}"
+    oracle.cluster.connect(3, dbname="postgres").execute(f"CREATE ROLE {name} CONNECTION LIMIT 7")
+    oracle.connection(2).execute(f"CREATE ROLE {name}")
+    limit = f"SELECT rolconnlimit FROM pg_roles WHERE rolname = '{name}'"
+    assert [value(oracle.connection(site), limit) for site in oracle.cluster.sites] == [-1, -1, 7]
+    oracle.connection(1).execute(f"DROP ROLE {name}")
+    assert not rows(oracle.connection(3), limit)
+
+
 def test_locks_hold_at_every_site(oracle):
     oracle.run("CREATE TABLE t (a int)")
     assert oracle.fails("LOCK t") == "25P01"

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <array>
+#include <ranges>
 
 #include "pg/ddl/foreign_keys.hpp"
 #include "pg/ddl/locking.hpp"
@@ -67,9 +68,9 @@ std::vector<const VariableSetStmt*> set_clauses(Node* tree) {
 
 // Null if there is nothing to do at this site.
 Node* adapt(Node* tree, const Replay& replay) {
-  for (auto position = replay.omitted_objects.rbegin(); position != replay.omitted_objects.rend(); ++position) {
+  for (const int position : std::ranges::reverse_view{replay.omitted_objects}) {
     List** objects = object_list(tree);
-    *objects = list_delete_nth_cell(*objects, *position);
+    *objects = list_delete_nth_cell(*objects, position);
   }
   make_transactional(tree);
   if (auto* stmt = NODE_AS(AlterTableStmt, tree)) fix_defaults(stmt, replay.fixed_defaults);
