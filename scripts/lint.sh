@@ -53,10 +53,11 @@ static_analysis() {
 # lint BUILD_DIRECTORY JOBS [FILE...]
 lint() {
   need_build_packages
-  need_packages shellcheck flake8
+  need_packages shellcheck flake8 mypy python3-psycopg
   chosen_files "${@:3}" | clang_format --dry-run --Werror
   check_core_is_free_of_postgres
   shellcheck --external-sources dev .ci/run scripts/*.sh
   /usr/bin/python3 -m flake8
+  /usr/bin/python3 -m mypy --strict --no-error-summary bench
   static_analysis "$@"
 }

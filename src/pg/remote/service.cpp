@@ -1,5 +1,7 @@
 #include "pg/remote/service.hpp"
 
+#include <unordered_map>
+
 #include "pg/base/handles.hpp"
 #include "pg/base/settings.hpp"
 #include "pg/remote/link.hpp"
@@ -13,7 +15,11 @@ extern "C" {
 namespace spindle::pg {
 namespace {
 
-const Service* first_service = nullptr;
+// A function, since services register themselves while other files' globals are being made.
+std::unordered_map<uint32_t, Service::Handler>& handlers() {
+  static std::unordered_map<uint32_t, Service::Handler> by_id;
+  return by_id;
+}
 
 const Service kRunSql{"run_sql", [](core::Reader& request, core::Writer& reply) {
                         const auto sql = request.get<std::string>();
@@ -35,13 +41,12 @@ std::string_view Reply::get() const { return exchange_->result(); }
 
 Service::Service(std::string_view name, Handler handler) noexcept
     : id_(hash_bytes(reinterpret_cast<const unsigned char*>(name.data()), static_cast<int>(name.size()))),
-      handler_(handler),
-      next_(std::exchange(first_service, this)) {}
+      handler_(handler) {
+  handlers().emplace(id_, handler);
+}
 
 Service::Handler Service::find(uint32_t id) {
-  for (const Service* service = first_service; service != nullptr; service = service->next_) {
-    if (service->id_ == id) return service->handler_;
-  }
+  if (const auto found = handlers().find(id); found != handlers().end()) return found->second;
   throw Error{ERRCODE_PROTOCOL_VIOLATION, "a node was asked for a service that it lacks"}.hint(
       "Install the same version of Spindle at every site.");
 }

@@ -65,7 +65,6 @@ class Service {
 
   uint32_t id_;
   Handler handler_;
-  const Service* next_;
 };
 
 // Whether this backend works for another site's transaction.

@@ -1,5 +1,7 @@
 #include "pg/rows/row_codec.hpp"
 
+#include <unordered_map>
+
 #include "pg/compat.hpp"
 
 extern "C" {
@@ -61,8 +63,8 @@ bool RowCodec::can_carry(Oid type) {
                              call([=] { return get_typtype(type); }) != TYPTYPE_PSEUDO);
 }
 
-void RowCodec::add(Oid type) {
-  const Column column = call([=] {
+RowCodec::Column RowCodec::describe(Oid type) {
+  return call([=] {
     const Oid base = getBaseType(type);
     int16 length = 0;
     bool by_value = false;
@@ -71,6 +73,14 @@ void RowCodec::add(Oid type) {
     if (by_value) return Column{Form::kByValue, length, base};
     return Column{length > 0 ? Form::kFixed : Form::kVarlena, length, base};
   });
+}
+
+void RowCodec::add(Oid type) {
+  // Codecs are made for every request, and built-in types never change.
+  static std::unordered_map<Oid, Column> built_in;
+  const auto known = built_in.find(type);
+  const Column column = known != built_in.end() ? known->second : describe(type);
+  if (known == built_in.end() && type < FirstUnpinnedObjectId) built_in.emplace(type, column);
   has_text_ = has_text_ || column.form == Form::kText;
   columns_.push_back(column);
 }

@@ -38,6 +38,7 @@ class RowCodec {
 
   static constexpr uint8_t kRowMark = 0xA5;  // Starts each row, so that one without columns still counts.
 
+  static Column describe(Oid type);
   void add(Oid type);
   static void write_text(const Column& column, Datum value, core::Writer& out);
   static Datum read_value(const Column& column, core::Reader& in);
