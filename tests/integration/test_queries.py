@@ -22,8 +22,9 @@ def shop(oracle):
                   made timestamptz, code varchar(8) COLLATE "C")""")
     oracle.run("CREATE TABLE sale (item int, day int, amount bigint, PRIMARY KEY (item, day))")
     oracle.run("""INSERT INTO item SELECT g, NULLIF('item ' || g % 17, 'item 3'), g * 1.25,
-                  (enum_range(NULL::grade))[g % 3 + 1], ARRAY['t' || g % 4], '2020-01-01+00'::timestamptz + g * interval '7 h',
-                  chr(65 + g % 2 * 32 + g % 20) FROM generate_series(1, 120) g""")
+                  (enum_range(NULL::grade))[g % 3 + 1], ARRAY['t' || g % 4],
+                  '2020-01-01+00'::timestamptz + g * interval '7 h', chr(65 + g % 2 * 32 + g % 20)
+                  FROM generate_series(1, 120) g""")
     oracle.run("INSERT INTO sale SELECT g % 90 + 1, g / 90, NULLIF(g % 13, 0) FROM generate_series(0, 269) g")
     oracle.spread("item", "sale")
     return oracle
@@ -183,7 +184,8 @@ def test_local_only_shows_each_site_its_part(shop, cluster):
 
 def test_what_cannot_be_right_is_refused(shop):
     for sql in ["SELECT * FROM item TABLESAMPLE SYSTEM (50)", "SELECT xmin FROM item",
-                "INSERT INTO item (id) VALUES (500) RETURNING xmin", "INSERT INTO item (id) VALUES (500) RETURNING ctid"]:
+                "INSERT INTO item (id) VALUES (500) RETURNING xmin",
+                "INSERT INTO item (id) VALUES (500) RETURNING ctid"]:
         with pytest.raises(psycopg.errors.FeatureNotSupported):
             shop.connection(2).execute(sql)
     assert column(shop.connection(2), "SELECT id FROM item WHERE id > 119") == [120]

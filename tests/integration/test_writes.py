@@ -85,8 +85,9 @@ def test_triggers_fire_once_and_see_the_rows(stock):
     run_from_each_site_in_turn(stock, ["INSERT INTO stock VALUES (1, 1), (451, 1), (899, 1)",
                                        "UPDATE stock SET id = 903 - id, n = 9 WHERE id IN (1, 451, 899)",
                                        "DELETE FROM stock WHERE id % 300 = 0"])
-    for sql in ["BEGIN", "UPDATE stock SET n = 0 WHERE id IN (10, 890)", "ANALYZE stock", "SET CONSTRAINTS ALL IMMEDIATE",
-                "ALTER TABLE stock ADD extra int", "UPDATE stock SET extra = 1 WHERE id IN (10, 890)", "COMMIT"]:
+    for sql in ["BEGIN", "UPDATE stock SET n = 0 WHERE id IN (10, 890)", "ANALYZE stock",
+                "SET CONSTRAINTS ALL IMMEDIATE", "ALTER TABLE stock ADD extra int",
+                "UPDATE stock SET extra = 1 WHERE id IN (10, 890)", "COMMIT"]:
         stock.run(sql, site=2)
     assert len(stock.everywhere("SELECT * FROM audit")) == 23
 
