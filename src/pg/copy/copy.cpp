@@ -26,6 +26,8 @@ Oid lock_table(const CopyStmt& statement) {
   return relid;
 }
 
+bool is_spread(Oid relid) { return !settings.local_only && storage_of(relid) == Storage::kSpread; }
+
 // SELECT columns FROM ONLY table, which needs the same privileges as COPY.
 Node* select_columns(Relation table, const List* columns) {
   SelectStmt* select = makeNode(SelectStmt);
@@ -85,13 +87,13 @@ void process_utility(PlannedStmt* planned, const char* text, bool read_only_tree
     proceed(planned);
     return;
   }
-  const Oid relid = entry([=] { return lock_table(*statement); });
-  const bool is_spread = entry([=] { return !settings.local_only && storage_of(relid) == Storage::kSpread; });
-  if (!statement->is_from) {
-    proceed(is_spread ? entry([=] { return as_query_copy(planned, relid); }) : planned);
-    return;
-  }
   entry([=] {
+    const Oid relid = lock_table(*statement);
+    if (!statement->is_from) {
+      PlannedStmt* to_run = is_spread(relid) ? as_query_copy(planned, relid) : planned;
+      call([=] { proceed(to_run); });
+      return;
+    }
     const auto routes = route_inserts(relid);
     if (has_remote_defaults(relid)) {
       const uint64_t rows = copy_with_remote_defaults(*statement, relid, text);
