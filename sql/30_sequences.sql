@@ -1,4 +1,4 @@
--- Sequences: src/pg/sequences/functions.cpp explains how calls reach the functions below.
+-- Sequences: src/pg/catalog/counterparts.hpp explains how calls reach the functions below.
 
 CREATE TABLE sd.sequence_entry (
   relid oid PRIMARY KEY,

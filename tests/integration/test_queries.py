@@ -2,7 +2,7 @@
 import psycopg
 import pytest
 
-from support import column, value
+from support import column, rows, value
 
 
 def plan_of(connection, sql, options=""):
@@ -118,11 +118,11 @@ def test_prepared_statements_survive_splits(oracle):
         oracle.run("SET plan_cache_mode = force_generic_plan", site=site)
         oracle.run("PREPARE total AS SELECT count(*), sum(id) FROM t", site=site)
         oracle.run("PREPARE one (int) AS SELECT * FROM t WHERE id = $1", site=site)
-    for rows in 1, 50, 200:
-        oracle.run(f"INSERT INTO t SELECT generate_series(1, {rows}) EXCEPT SELECT id FROM t")
+    for size in 1, 50, 200:
+        oracle.run(f"INSERT INTO t SELECT generate_series(1, {size}) EXCEPT SELECT id FROM t")
         oracle.cluster.settle()
-        assert oracle.everywhere("EXECUTE total")[0][0] == rows
-        assert oracle.everywhere(f"EXECUTE one ({rows})") == [(rows,)]
+        assert oracle.everywhere("EXECUTE total")[0][0] == size
+        assert oracle.everywhere(f"EXECUTE one ({size})") == [(size,)]
     oracle.spread("t")
 
 
@@ -180,6 +180,15 @@ def test_local_only_shows_each_site_its_part(shop, cluster):
         connection.execute("SET sd.local_only = on")
         counts += connection.execute("SELECT count(*) FROM item", prepare=True).fetchone()
     assert sum(counts) == 120 and all(counts)
+
+
+def test_sizes_cover_the_whole_table(shop, cluster):
+    sql = ("SELECT pg_relation_size('item'), pg_relation_size('item_pkey'), pg_indexes_size('item'), "
+           "pg_total_relation_size('item') >= pg_table_size('item') + pg_indexes_size('item')")
+    parts = [rows(cluster.connect(site, options=f"-c sd.local_only=on -c search_path={shop.schema}"), sql)[0]
+             for site in cluster.sites]
+    whole = (*(sum(part[n] for part in parts) for n in range(3)), True)
+    assert [rows(shop.connection(site), sql)[0] for site in cluster.sites] == 3 * [whole]
 
 
 def test_what_cannot_be_right_is_refused(shop):

@@ -1,21 +1,15 @@
-// PostgreSQL calls its built-in functions directly, but asks their support function to simplify each call first.
-// Ours replaces the call by one of the same name in schema sd, unless the sequence is known to have its home here.
-// Unlike a planner hook, that costs other statements nothing, and also sees inlined functions, default arguments,
-// constraints, the defaults of COPY and the arguments of CALL and EXECUTE.
 #include "pg/sequences/functions.hpp"
 
 #include <array>
 
 #include "pg/base/handles.hpp"
-#include "pg/base/sql.hpp"
+#include "pg/catalog/counterparts.hpp"
 #include "pg/sequences/entries.hpp"
 #include "pg/sequences/session.hpp"
 
 extern "C" {
-#include "catalog/pg_proc.h"
 #include "commands/sequence.h"
 #include "funcapi.h"
-#include "nodes/supportnodes.h"
 #include "parser/parse_coerce.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
@@ -28,19 +22,7 @@ namespace {
 // Marks a draw for an identity column, which needs no privilege. No SQL text gives a call of ours this form.
 constexpr CoercionForm kIdentityForm = COERCE_SQL_SYNTAX;
 
-Oid counterpart_of(Oid builtin) {
-  return call([=] {
-    Oid* types = nullptr;
-    int count = 0;
-    get_func_signature(builtin, &types, &count);
-    return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(get_func_name(builtin)),
-                           PointerGetDatum(buildoidvector(types, count)),
-                           ObjectIdGetDatum(get_namespace_oid("sd", false)));
-  });
-}
-
 bool may_concern_another_node(const FuncExpr& function) {
-  if (!is_scalable_database()) return false;
   const auto* constant = function.args != NIL ? NODE_AS(Const, linitial(function.args)) : nullptr;
   return constant == nullptr || concerns_another_node(DatumGetObjectId(constant->constvalue));
 }
@@ -89,20 +71,7 @@ Expr* identity_from_home(const NextValueExpr& identity) {
   });
 }
 
-void release_sequence_functions() {
-  run_sql_as_site(
-      "WITH released AS (UPDATE pg_proc SET prosupport = 0 WHERE prosupport = 'sd.sequence_support'::regproc) "
-      "DELETE FROM pg_depend WHERE refclassid = 'pg_proc'::regclass AND refobjid = 'sd.sequence_support'::regproc");
-  call([] { CommandCounterIncrement(); });
-}
-
-SPINDLE_SQL_FUNCTION(sd_sequence_support) {
-  const auto* request = NODE_AS(SupportRequestSimplify, PG_GETARG_POINTER(0));
-  if (request == nullptr || !may_concern_another_node(*request->fcall)) return PointerGetDatum(nullptr);
-  FuncExpr* replacement = copy_node(request->fcall);
-  replacement->funcid = counterpart_of(replacement->funcid);
-  return PointerGetDatum(replacement);
-}
+SPINDLE_SQL_FUNCTION(sd_sequence_support) { return simplify_to_counterpart(fcinfo, may_concern_another_node); }
 
 SPINDLE_SQL_FUNCTION(sd_nextval) {
   const Oid relid = PG_GETARG_OID(0);

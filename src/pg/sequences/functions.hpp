@@ -11,7 +11,4 @@ bool concerns_another_node(Oid sequence);
 // An expression that gets an identity column's next value from the home.
 Expr* identity_from_home(const NextValueExpr& identity);
 
-// Gives PostgreSQL's sequence functions back their own behaviour, without which the extension cannot be dropped.
-void release_sequence_functions();
-
 }  // namespace spindle::pg

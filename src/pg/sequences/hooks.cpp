@@ -2,6 +2,7 @@
 #include "pg/sequences/hooks.hpp"
 
 #include "pg/base/handles.hpp"
+#include "pg/catalog/counterparts.hpp"
 #include "pg/compat.hpp"
 #include "pg/sequences/entries.hpp"
 #include "pg/sequences/functions.hpp"
@@ -77,7 +78,7 @@ bool drops_this_extension(Node* statement) {
 }
 
 PlannedStmt* before_utility(PlannedStmt* planned) {
-  if (drops_this_extension(planned->utilityStmt) && !XactReadOnly && call(superuser)) release_sequence_functions();
+  if (drops_this_extension(planned->utilityStmt) && !XactReadOnly && call(superuser)) release_builtins();
   return restarting_copies(planned);
 }
 
