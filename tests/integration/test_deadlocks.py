@@ -211,9 +211,9 @@ def test_placement_locks(stage):
         stage.cluster.connect(site).execute(f"CREATE TABLE {table} (id int PRIMARY KEY)")
     alter = "SELECT sd_alter_table('{}', capacity => 30)".format
     one, two = stage.begin(1, alter("a")), stage.begin(2, alter("b"))
-    first = stage.blocked(one, alter("b"))
-    assert 'the placement of relation "a"' in stage.finish(two, alter("a")).result().diag.message_detail
-    assert first.result() is None
+    results = stage.finish(one, alter("b")), stage.finish(two, alter("a"))
+    (victim,) = victims(*results)
+    assert 'the placement of relation "a"' in results[victim].result().diag.message_detail
 
 
 def test_a_wait_behind_a_queued_locker(stage):
@@ -260,16 +260,17 @@ def test_short_waits_cause_no_messages(stage):
     watcher = stage.cluster.connect(2)
     asked = "SELECT count(*) FROM pg_stat_activity WHERE query = 'SELECT sd.site_report()'"
     wait_until(lambda: value(watcher, asked) == 0, "earlier surveys to end")
-    stage.begin(1, stage.update(1))
+    holder = stage.begin(1, stage.update(1))
     impatient = stage.cluster.connect(1, options=f"-c lock_timeout={int(TIMEOUT_S * 250)}")
     for _ in range(8):
         with pytest.raises(psycopg.errors.LockNotAvailable):
             impatient.execute(stage.update(1))
         assert value(watcher, asked) == 0
     patient = stage.begin(1)
-    stage.finish(patient, stage.update(1))
+    result = stage.finish(patient, stage.update(1))
     wait_until(lambda: value(watcher, asked) == 1, "a long wait to be looked into")
-    patient.cancel()
+    holder.execute("COMMIT")
+    assert result.result() is None
 
 
 @pytest.mark.parametrize("mishap", ["down", "frozen"])
