@@ -65,6 +65,11 @@ class Stage:
         return result
 
 
+def lock_here(table):
+    """A statement that locks the table at the client's site alone."""
+    return f"SET LOCAL sd.propagate_ddl = off; LOCK {table}"
+
+
 def activity(connection):
     return connection.cursor(row_factory=namedtuple_row).execute("SELECT * FROM sd.activity").fetchall()
 
@@ -140,8 +145,7 @@ def test_separate_cycles_get_a_victim_each(stage):
 
 
 def test_a_victim_stops_waiting_everywhere(stage):
-    lock_here = "SET sd.propagate_ddl = off; LOCK t"
-    idle, one, two = stage.begin(1, lock_here), stage.begin(2, lock_here), stage.begin(3, stage.update(3))
+    idle, one, two = stage.begin(1, lock_here("t")), stage.begin(2, lock_here("t")), stage.begin(3, stage.update(3))
     first = stage.blocked(one, stage.update(3))
     assert victims(first, stage.finish(two, "SELECT count(*) FROM t")) == [1]
     idle.execute("COMMIT")
@@ -241,10 +245,12 @@ def stall_after_prepare(stage):
 
 
 def test_a_lock_held_by_a_prepared_transaction(stage):
+    stage.cluster.connect(2).execute("CREATE TABLE a ()")
     committer, commit, obstacle = stall_after_prepare(stage)
     (prepared,) = [row for row in activity(stage.admin) if row.part == "prepared"]
     assert (prepared.transaction, prepared.node, prepared.state) == (committer.name, "site2", "prepared")
-    assert victims(commit, stage.finish(obstacle, stage.update(2))) == [1]
+    locker = stage.blocked(stage.begin(2, lock_here("a")), lock_here("t"))
+    assert victims(commit, locker, stage.finish(obstacle, "TABLE a")) == [2]
 
 
 def test_long_waits_are_left_alone(stage):
@@ -327,7 +333,7 @@ def test_activity_hides_what_pg_stat_activity_hides(stage):
 def test_activity_shows_what_is_in_doubt(stage):
     stall_after_prepare(stage)
     watcher, waiter = stage.cluster.connect(3), stage.begin(2)
-    result = stage.blocked(waiter, stage.update(2))
+    result = stage.blocked(waiter, lock_here("t"))
     stage.cluster.kill(1)
     rows = activity(watcher)
     (doubt,) = [row for row in rows if row.state == "in doubt"]
