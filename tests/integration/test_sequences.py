@@ -77,6 +77,7 @@ def test_setval_and_the_views(oracle):
     for sql in ["SELECT", "SELECT nextval('s')", "SELECT setval('s', 50)", "SELECT setval('s', 60, false)",
                 "SELECT nextval('s')", "SELECT setval('s', 101)", "SELECT setval('s', NULL)", "SELECT nextval('v')"]:
         oracle.compare(sql, site=2)
+        oracle.compare("SELECT * FROM pg_get_sequence_data('s')", site=3)  # What pg_dump calls, where it exists.
         oracle.everywhere("SELECT last_value, is_called, tableoid::regclass::text FROM s")
         oracle.everywhere("SELECT * FROM generate_series(1, 2) n, LATERAL (SELECT next + n FROM v OFFSET 0) later")
         oracle.everywhere("SELECT sequencename, last_value FROM pg_sequences WHERE schemaname = current_schema()")
@@ -148,7 +149,7 @@ def test_drawing_is_no_write_at_the_home(oracle):
 def test_privileges_and_read_only_transactions(oracle, role):
     oracle.run("CREATE SEQUENCE s")
     uses = ["SELECT nextval('s')", "SELECT currval('s')", "SELECT lastval()", "SELECT setval('s', 7)",
-            "SELECT last_value FROM s", "SELECT pg_sequence_last_value('s')"]
+            "SELECT last_value FROM s", "SELECT pg_sequence_last_value('s')", "SELECT pg_get_sequence_data('s')"]
     oracle.run(f"SET ROLE {role}", site=2)
     for privilege in ["UPDATE", "SELECT", "USAGE", None]:
         oracle.run(f"REVOKE ALL ON s FROM {role}" + (f"; GRANT {privilege} ON s TO {role}" if privilege else ""))
