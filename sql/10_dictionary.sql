@@ -29,4 +29,9 @@ CREATE TABLE sd.table_entry (
 ) USING heap;
 
 -- Distributed transactions that this site committed, until every participant is known to have done so too.
-CREATE TABLE sd.decision (gid text NOT NULL, xid xid8 NOT NULL, participants int[] NOT NULL) USING heap;
+CREATE TABLE sd.decision (
+  gid text NOT NULL,
+  xid xid8 NOT NULL,
+  participants int[] NOT NULL,
+  commit_time bigint NOT NULL
+) USING heap;

@@ -56,7 +56,7 @@ Settings effective_settings(const Settings& chosen) {
   settings.insert({{"listen_addresses", "127.0.0.1"},
                    {"unix_socket_directories", ""},
                    {"max_connections", "300"},
-                   {"max_worker_processes", "32"}});
+                   {"max_worker_processes", "64"}});
 
   // Any connection may be a participant with a transaction to prepare.
   const std::string& connections = settings["max_connections"];

@@ -137,6 +137,15 @@ inline bool find_conflict(ResultRelInfo* target, TupleTableSlot* row, EState* ex
 
 // Planning
 
+// Whether the range stands for a query's groups, rather than for rows that it reads.
+inline bool is_grouping([[maybe_unused]] const RangeTblEntry* range) {
+#if PG_VERSION_NUM >= 180000
+  return range->rtekind == RTE_GROUP;
+#else
+  return false;
+#endif
+}
+
 using Walker = bool (*)(Node*, void*);
 
 #if PG_VERSION_NUM >= 160000

@@ -6,9 +6,9 @@
 #include "pg/catalog/nodes.hpp"
 #include "pg/catalog/tables.hpp"
 #include "pg/cluster/spares.hpp"
-#include "pg/deadlock/victim.hpp"
 #include "pg/copy/copy.hpp"
 #include "pg/ddl/hook.hpp"
+#include "pg/deadlock/victim.hpp"
 #include "pg/exec/prepared_step.hpp"
 #include "pg/exec/site_scan.hpp"
 #include "pg/exec/step_services.hpp"
@@ -42,7 +42,6 @@ void _PG_init() {
     install_image_cache();
     install_participant();
     install_commit_protocol();
-    install_snapshots();
     install_step_cache();
     install_step_cursors();
     install_site_scan();
@@ -52,6 +51,7 @@ void _PG_init() {
     install_ddl();
     install_writes();  // After schema changes, so that its hook runs before theirs.
     install_deadlock_details();
+    install_snapshots();  // After the hooks that may run queries before a statement starts.
     install_launcher();
     install_tally();
     install_spare_nodes();

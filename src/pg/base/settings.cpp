@@ -33,6 +33,15 @@ void define_settings() {
   DefineCustomBoolVariable("sd.participant", "The connection works for another site.", nullptr, &settings.participant,
                            settings.participant, PGC_SU_BACKEND, GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE, nullptr, nullptr,
                            nullptr);
+  constexpr int kMostSkewMs = 60'000;
+  constexpr int kForTests = GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE;
+  DefineCustomIntVariable("sd.clock_skew", "For tests: how far this site's clock is ahead.", nullptr,
+                          &settings.clock_skew_ms, 0, -kMostSkewMs, kMostSkewMs, PGC_SUSET, kForTests | GUC_UNIT_MS,
+                          nullptr, nullptr, nullptr);
+  DefineCustomStringVariable("sd.fail_at", "For tests: the fault point that raises an error.", nullptr,
+                             &settings.fail_at, "", PGC_SUSET, kForTests, nullptr, nullptr, nullptr);
+  DefineCustomStringVariable("sd.pause_at", "For tests: the fault point at which backends wait.", nullptr,
+                             &settings.pause_at, "", PGC_SUSET, kForTests, nullptr, nullptr, nullptr);
   MarkGUCPrefixReserved("sd");
 }
 

@@ -19,8 +19,9 @@ struct AdmissionRequest {
   std::vector<Claim> claims;
   Access access = Access::kRead;
   SnapshotRef snapshot;
+  std::optional<SnapshotRef> crosscheck;
 
-  static auto fields(auto& self) { return std::tie(self.claims, self.access, self.snapshot); }
+  static auto fields(auto& self) { return std::tie(self.claims, self.access, self.snapshot, self.crosscheck); }
 };
 
 // The site's answer to a false claim.
@@ -34,10 +35,18 @@ struct Correction {
 // Either a snapshot, registered with the current resource owner, under which the claims hold, or a correction.
 struct Admission {
   Snapshot snapshot = nullptr;
+  Snapshot crosscheck = nullptr;
+  bool repeatable = false;
+  bool rewound = false;
   std::optional<Correction> correction;
+
+  void release() const;
 };
 
-// Locks the tables; for a writer, their placements too. The origin passes its own snapshot.
+// Locks the tables; for a writer, their placements too. The origin may pass its own snapshot.
 Admission admit(const AdmissionRequest& request, Snapshot own = nullptr);
+
+// Where the table's rows were at the snapshot's time, according to its home.
+core::Placement placement_under(const SnapshotRef& snapshot, const TableUse& table);
 
 }  // namespace spindle::pg

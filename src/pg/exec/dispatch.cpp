@@ -1,5 +1,7 @@
 #include "pg/exec/dispatch.hpp"
 
+#include <map>
+
 #include "pg/catalog/images.hpp"
 #include "pg/remote/placements.hpp"
 #include "pg/remote/unreachable.hpp"
@@ -7,35 +9,52 @@
 namespace spindle::pg {
 namespace {
 
+void add_nodes(std::vector<NodeId>& nodes, std::span<const NodeId> more) {
+  nodes.insert(nodes.end(), more.begin(), more.end());
+  std::ranges::sort(nodes);
+  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+}
+
 struct Route {
-  std::vector<LayoutPtr> images;
+  std::vector<LayoutPtr> layouts;
   std::vector<NodeId> nodes;
+  std::vector<NodeId> unclaimed;  // Those among the nodes that only this transaction's own new rows can be at.
 };
 
-Route route_of(const Step& step, StepValues values) {
+// `earlier` has the layout at the snapshot's time, of each table whose image has proved too new for it.
+Route route_of(const Step& step, StepValues values, const std::map<Oid, LayoutPtr>& earlier = {}) {
   Route route;
   for (const TableUse& table : step.tables) {
-    const LayoutPtr& image = route.images.emplace_back(image_of(table.relid));
-    const auto nodes = nodes_for(table, *image, values);
-    route.nodes.insert(route.nodes.end(), nodes.begin(), nodes.end());
+    const LayoutPtr image = image_of(table.relid);
+    const auto found = earlier.find(table.relid);
+    const LayoutPtr& layout = route.layouts.emplace_back(found != earlier.end() ? found->second : image);
+    const bool same_key = layout == image || layout->placement().key == image->placement().key;
+    add_nodes(route.nodes, same_key ? nodes_for(table, *layout, values) : layout->placement().nodes());
+    // New rows go by the latest placement, whatever the snapshot.
+    if (layout != image) add_nodes(route.unclaimed, nodes_for(table, *image, values));
   }
-  std::ranges::sort(route.nodes);
-  route.nodes.erase(std::unique(route.nodes.begin(), route.nodes.end()), route.nodes.end());
+  std::erase_if(route.unclaimed,
+                [&](NodeId node) { return std::ranges::binary_search(route.nodes, node) || !has_written_at(node); });
+  if (!route.unclaimed.empty()) add_nodes(route.nodes, route.unclaimed);
   return route;
 }
 
 class Dispatcher {
  public:
-  Dispatcher(const StepCall& call, bool sole) : call_(call), sole_(sole) {}
+  explicit Dispatcher(const StepCall& call) : call_(call) {}
 
   std::optional<Streams> run() {
     for (;; retrying_ = true) {
       for (const auto& refused : std::exchange(streams_, {})) refused->end();
       check_for_interrupts();
-      route_ = route_of(call_.step, call_.values);
+      route_ = route_of(call_.step, call_.values, earlier_);
       if (call_.step.needs_one_node && route_.nodes.size() > 1) return std::nullopt;
+      if (earlier_.empty()) call_.snapshot.aim_at(route_.nodes);
       try {
-        if (auto streams = attempt()) return streams;
+        if (auto streams = attempt()) {
+          call_.snapshot.hold();
+          return streams;
+        }
       } catch (const Error& error) {
         if (error.sqlstate() != ERRCODE_CONNECTION_FAILURE || !rows_have_left()) throw;
       }
@@ -43,35 +62,34 @@ class Dispatcher {
   }
 
  private:
-  [[nodiscard]] AdmissionRequest request_for(NodeId node, Reading reading, bool confirmed) const {
-    AdmissionRequest request{{}, call_.step.access, call_.snapshot.reference(reading)};
-    for (size_t i = 0; i < route_.images.size(); ++i) {
-      const uint64_t stamp = route_.images[i]->placement().stamp_of(node);
-      request.claims.push_back({call_.step.tables[i].name, confirmed ? std::nullopt : std::optional{stamp}});
+  [[nodiscard]] AdmissionRequest request_for(NodeId node, bool confirmed) const {
+    AdmissionRequest request{{}, call_.step.access, call_.snapshot.reference(), call_.snapshot.crosscheck()};
+    const bool claims = !confirmed && std::ranges::count(route_.unclaimed, node) == 0;
+    for (size_t i = 0; i < route_.layouts.size(); ++i) {
+      const uint64_t stamp = route_.layouts[i]->placement().stamp_of(node);
+      request.claims.push_back({call_.step.tables[i].name, claims ? std::optional{stamp} : std::nullopt});
     }
     return request;
-  }
-
-  [[nodiscard]] Reading first_reading() const {
-    if (retrying_) return Reading::kRenewed;
-    return sole_ && route_.nodes.size() == 1 ? Reading::kSole : Reading::kShared;
   }
 
   std::optional<Streams> attempt() {
     // No row can match, but count(*) must still say so.
     if (route_.nodes.empty() && call_.step.needs_one_node) {
       route_.nodes = {this_node()};
-      return make_streams(Reading::kShared, true);
+      return make_streams(true);
+    }
+    for (const NodeId node : route_.nodes) {
+      reach(node, call_.step.tables.front().relid, [&] { call_.snapshot.check_reached(node); });
     }
     // A retry asks first too: under a stream of moves, long work would be thrown away time and again.
     if (route_.nodes.size() > 1 && (retrying_ || call_.step.access != Access::kRead)) {
       if (!all_nodes_agree()) return std::nullopt;
-      streams_ = make_streams(Reading::kShared, true);
+      streams_ = make_streams(true);
       // Writers visit the nodes in turn, so that two of them meet rows in one order, as they would on one server.
       if (call_.step.access != Access::kWrite) start(streams_);
       return std::move(streams_);
     }
-    streams_ = make_streams(first_reading(), false);
+    streams_ = make_streams(false);
     start(streams_);
     for (const auto& stream : streams_) {
       if (const auto correction = stream->await_admission()) {
@@ -82,10 +100,10 @@ class Dispatcher {
     return std::move(streams_);
   }
 
-  [[nodiscard]] Streams make_streams(Reading reading, bool confirmed) const {
+  [[nodiscard]] Streams make_streams(bool confirmed) const {
     Streams streams;
     for (const NodeId node : route_.nodes) {
-      streams.push_back(Stream::make(node, call_, request_for(node, reading, confirmed)));
+      streams.push_back(Stream::make(node, call_, request_for(node, confirmed)));
     }
     return streams;
   }
@@ -104,10 +122,10 @@ class Dispatcher {
     std::vector<std::pair<NodeId, Reply>> replies;
     std::optional<Correction> correction;
     for (const NodeId node : route_.nodes) {
-      const AdmissionRequest request = request_for(node, first_reading(), false);
+      const AdmissionRequest request = request_for(node, false);
       if (node == this_node()) {
         Admission admission = admit(request, call_.snapshot.own());
-        UnregisterSnapshot(admission.snapshot);
+        admission.release();
         correction = std::move(admission.correction);
       } else {
         replies.emplace_back(node, reach(node, relid, [&] { return kAdmitStep.send(node, core::encode(request)); }));
@@ -122,13 +140,27 @@ class Dispatcher {
     return !correction;
   }
 
+  // Whether the step may read later than its statement does, rather than go where the rows were then.
+  [[nodiscard]] bool follows_rows() const {
+    const Reading reading = call_.snapshot.reading();
+    if (reading == Reading::kOfStatement) return call_.step.access != Access::kRead;
+    return reading != Reading::kOfTransaction;
+  }
+
   void learn(const Correction& correction) {
-    const Oid relid = call_.step.tables.at(correction.claim).relid;
-    adjust_image(relid, correction.placement);
-    if (image_of(relid)->placement().version > route_.images[correction.claim]->placement().version) {
+    const TableUse& table = call_.step.tables.at(correction.claim);
+    adjust_image(table.relid, correction.placement);
+    if (correction.placement.version > route_.layouts[correction.claim]->placement().version) {
+      earlier_.erase(table.relid);
       move_wait_.reset();
-    } else if (retrying_) {
-      move_wait_.pause(relid);
+      return;
+    }
+    if (follows_rows()) {
+      if (std::exchange(stuck_before_, true)) move_wait_.pause(table.relid);
+      call_.snapshot.renew(route_of(call_.step, call_.values).nodes);
+    } else {
+      if (earlier_.contains(table.relid)) move_wait_.pause(table.relid);
+      earlier_[table.relid] = std::make_shared<Layout>(table.relid, placement_under(call_.snapshot.reference(), table));
     }
   }
 
@@ -139,8 +171,9 @@ class Dispatcher {
   }
 
   const StepCall& call_;
-  bool sole_;
   bool retrying_ = false;
+  bool stuck_before_ = false;
+  std::map<Oid, LayoutPtr> earlier_;
   Route route_;
   Streams streams_;
   MoveWait move_wait_;
@@ -148,7 +181,7 @@ class Dispatcher {
 
 }  // namespace
 
-std::optional<Streams> dispatch(const StepCall& call, bool sole) { return Dispatcher{call, sole}.run(); }
+std::optional<Streams> dispatch(const StepCall& call) { return Dispatcher{call}.run(); }
 
 std::vector<NodeId> likely_nodes(const Step& step, StepValues values) { return route_of(step, values).nodes; }
 

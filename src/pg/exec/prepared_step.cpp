@@ -7,6 +7,7 @@
 #include "pg/exec/step.hpp"
 
 extern "C" {
+#include "optimizer/cost.h"
 #include "optimizer/planner.h"
 #include "parser/analyze.h"
 #include "tcop/tcopprot.h"
@@ -56,6 +57,26 @@ void stop_at_states(Plan* top) {
   for (TargetEntry* column : each<TargetEntry>(top->targetlist)) {
     if (auto* aggregate = NODE_AS(Aggref, column->expr)) mark_partial_aggref(aggregate, AGGSPLIT_INITIAL_SERIAL);
   }
+}
+
+// An index may lack the rows that were gone when it was built. PostgreSQL allows for that only with snapshots that
+// existed by then, which a rewound one did not.
+bool has_index_newer_than(Snapshot snapshot, const PlannedStmt* statement) {
+  for (int table = 0; table < list_length(statement->relationOids); ++table) {
+    const OpenRelation relation{list_nth_oid(statement->relationOids, table), NoLock};
+    const List* indexes = call([&] { return RelationGetIndexList(relation.get()); });
+    for (int i = 0; i < list_length(indexes); ++i) {
+      const bool newer = call([&] {
+        HeapTuple entry = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(list_nth_oid(indexes, i)));
+        if (entry == nullptr) return false;
+        const TransactionId maker = HeapTupleHeaderGetXmin(entry->t_data);
+        ReleaseSysCache(entry);
+        return !TransactionIdIsCurrentTransactionId(maker) && XidInMVCCSnapshot(maker, snapshot);
+      });
+      if (newer) return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace
@@ -109,7 +130,13 @@ PlannedStmt* PreparedStep::plan(ParamListInfo parameters) const {
   });
 }
 
-PlannedStmt* PreparedStep::plan_for(ParamListInfo parameters) {
+PlannedStmt* PreparedStep::plan_for(ParamListInfo parameters, Snapshot rewound) {
+  if (rewound != nullptr && has_index_newer_than(rewound, generic_plan_)) {
+    const Scoped no_index_scan{enable_indexscan, false};
+    const Scoped no_index_only_scan{enable_indexonlyscan, false};
+    const Scoped no_bitmap_scan{enable_bitmapscan, false};
+    return plan(parameters);
+  }
   const bool good_for_all = parameter_types_.empty() || generic_plan_->planTree->total_cost < kCheapPlan;
   return good_for_all && !generic_plan_->transientPlan ? generic_plan_ : plan(parameters);
 }

@@ -14,7 +14,8 @@ class PreparedStep {
   explicit PreparedStep(std::string_view statement);
 
   // The cached plan if that is cheap; otherwise one for these values, in the current memory context.
-  PlannedStmt* plan_for(ParamListInfo parameters);
+  // `rewound` is the snapshot that it will run under, if that is of an earlier time than it was taken.
+  PlannedStmt* plan_for(ParamListInfo parameters, Snapshot rewound);
 
   [[nodiscard]] const char* sql() const { return sql_.c_str(); }
   [[nodiscard]] const std::vector<Oid>& parameter_types() const { return parameter_types_; }

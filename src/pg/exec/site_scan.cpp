@@ -7,7 +7,6 @@
 
 extern "C" {
 #include "nodes/extensible.h"
-#include "tcop/pquery.h"
 #include "utils/datum.h"
 }
 
@@ -38,7 +37,7 @@ class SiteScan {
   void open();
   void open_fallback();
   void close();
-  [[nodiscard]] bool is_sole_reader() const;
+  [[nodiscard]] bool is_only_scan() const;
   TupleTableSlot* store(const Stream& stream);
   TupleTableSlot* next_of_fallback();
 
@@ -50,7 +49,7 @@ class SiteScan {
   Step step_;
   List* values_;
   ExprState* recheck_ = nullptr;
-  std::optional<StatementSnapshot> snapshot_;
+  std::optional<ScanSnapshot> snapshot_;
   MemoryContext scan_memory_ = nullptr;
   std::optional<RowMerger> rows_;
   PlanState* fallback_ = nullptr;
@@ -70,7 +69,8 @@ SiteScan::SiteScan(CustomScanState* node, int flags)
     recheck_ = call([this] { return ExecInitQual(static_cast<List*>(lsecond(plan_->custom_exprs)), &node_->ss.ps); });
   }
   std::fill_n(row_->tts_isnull, row_->tts_tupleDescriptor->natts, true);
-  if ((flags & EXEC_FLAG_EXPLAIN_ONLY) == 0) snapshot_.emplace(executor_->es_snapshot);
+  if ((flags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
+    snapshot_.emplace(executor_, is_only_scan(), step_.access != Access::kRead);
 }
 
 StepValues SiteScan::evaluate_values() {
@@ -90,11 +90,13 @@ StepValues SiteScan::evaluate_values() {
   });
 }
 
-// A query inside a function may share its snapshot with the statement around it.
-bool SiteScan::is_sole_reader() const {
-  if (!step_.whole_statement) return false;
-  return step_.access == Access::kWrite || (ActivePortal != nullptr && ActivePortal->queryDesc != nullptr &&
-                                            ActivePortal->queryDesc->estate == executor_);
+bool SiteScan::is_only_scan() const {
+  if (step_.whole_statement) return true;
+  int ranges = 0;
+  for (const RangeTblEntry* range : each<RangeTblEntry>(executor_->es_range_table)) {
+    if (!compat::is_grouping(range)) ++ranges;
+  }
+  return ranges == 1;
 }
 
 void SiteScan::open() {
@@ -106,7 +108,7 @@ void SiteScan::open() {
   std::optional<Streams> streams;
   {
     const Scoped in{CurrentMemoryContext, scan_memory_};
-    streams = dispatch({step_, evaluate_values(), *snapshot_}, is_sole_reader());
+    streams = dispatch({step_, evaluate_values(), *snapshot_});
     if (streams) rows_.emplace(std::move(*streams), step_.order);
   }
   if (!rows_) return open_fallback();
@@ -117,6 +119,10 @@ void SiteScan::open() {
 }
 
 void SiteScan::open_fallback() {
+  // The step names one key. That lies at two nodes only for a snapshot from before a move.
+  if (plan_->custom_plans == NIL) {
+    throw Error{ERRCODE_T_R_SERIALIZATION_FAILURE, "could not serialize access due to a concurrent move of rows"};
+  }
   const Scoped in{CurrentMemoryContext, executor_->es_query_cxt};
   call([this] {
     fallback_ = ExecInitNode(static_cast<Plan*>(linitial(plan_->custom_plans)), executor_, flags_);

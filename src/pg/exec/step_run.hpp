@@ -1,6 +1,7 @@
 // One execution of a step on the rows stored here, for a participant or for the origin itself.
 #pragma once
 
+#include "pg/exec/admission.hpp"
 #include "pg/exec/prepared_step.hpp"
 
 namespace spindle::pg {
@@ -9,7 +10,7 @@ namespace spindle::pg {
 class StepRun {
  public:
   // The values are the step's parameters, and must outlive the run.
-  StepRun(std::shared_ptr<PreparedStep> step, const Datum* values, const bool* nulls, Snapshot snapshot);
+  StepRun(std::shared_ptr<PreparedStep> step, const Datum* values, const bool* nulls, const Admission& admission);
 
   // The next row, with all its values extracted, or null.
   TupleTableSlot* next();
@@ -20,6 +21,7 @@ class StepRun {
 
  private:
   std::shared_ptr<PreparedStep> step_;
+  int isolation_;
   QueryDesc* query_ = nullptr;
 };
 

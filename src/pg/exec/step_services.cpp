@@ -14,7 +14,7 @@ namespace {
 // It belongs to the transaction, not to the current savepoint: the origin's cursor may be older than that.
 class Cursor {
  public:
-  Cursor(std::string_view statement, core::Reader& parameters, Snapshot snapshot);
+  Cursor(std::string_view statement, core::Reader& parameters, const Admission& admission);
 
   // Returns whether that was the last block.
   bool write_block(const BlockRequest& request, core::Writer& reply);
@@ -48,14 +48,14 @@ void Cursor::within(F work) {
   }
 }
 
-Cursor::Cursor(std::string_view statement, core::Reader& parameters, Snapshot snapshot) {
+Cursor::Cursor(std::string_view statement, core::Reader& parameters, const Admission& admission) {
   auto step = PreparedStep::find(statement);
   within([&] {
     const size_t count = step->parameter_types().size();
     auto* values = static_cast<Datum*>(call([=] { return palloc(count * (sizeof(Datum) + sizeof(bool))); }));
     auto* nulls = reinterpret_cast<bool*>(values + count);
     step->parameter_codec().read(parameters, values, nulls);
-    run_ = make_in<StepRun>(memory_, std::move(step), values, nulls, snapshot);
+    run_ = make_in<StepRun>(memory_, std::move(step), values, nulls, admission);
   });
 }
 
@@ -95,7 +95,7 @@ void serve_block(Cursor cursor, const BlockRequest& request, core::Writer& reply
 
 void admit_step(core::Reader& request, core::Writer& reply) {
   const Admission admission = admit(request.get<AdmissionRequest>());
-  UnregisterSnapshot(admission.snapshot);
+  admission.release();
   reply.put(admission.correction);
 }
 
@@ -105,8 +105,8 @@ void open_step(core::Reader& request, core::Writer& reply) {
   if (admission.correction) return;
   const auto block = request.get<BlockRequest>();
   const auto statement = request.get<std::string_view>();
-  const Cursor cursor{statement, request, admission.snapshot};
-  UnregisterSnapshot(admission.snapshot);
+  const Cursor cursor{statement, request, admission};
+  admission.release();
   serve_block(cursor, block, reply);
 }
 

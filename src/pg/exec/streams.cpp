@@ -15,8 +15,8 @@ class LocalStream final : public Stream {
     Admission admission = admit(request_, call_.snapshot.own());
     correction_ = std::move(admission.correction);
     if (correction_) return;
-    run_.emplace(PreparedStep::find(call_.step.statement), call_.values.values, call_.values.nulls, admission.snapshot);
-    UnregisterSnapshot(admission.snapshot);
+    run_.emplace(PreparedStep::find(call_.step.statement), call_.values.values, call_.values.nulls, admission);
+    admission.release();
     first_row_ = run_->next();
   }
 

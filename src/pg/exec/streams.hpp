@@ -11,7 +11,7 @@ namespace spindle::pg {
 struct StepCall {
   const Step& step;
   StepValues values;
-  const StatementSnapshot& snapshot;
+  ScanSnapshot& snapshot;
 };
 
 // Lives within the current memory context. Its destructor is safe during an abort.

@@ -3,7 +3,9 @@
 #include <map>
 
 #include "pg/base/handles.hpp"
+#include "pg/history/clock.hpp"
 #include "pg/remote/origins.hpp"
+#include "pg/remote/silence.hpp"
 
 extern "C" {
 #include "commands/dbcommands.h"
@@ -52,10 +54,13 @@ void Link::end_transaction() {
 void Link::connect() {
   const NodeEntry entry = node_entry(node_);
   const char* database = pg::call([] { return get_database_name(MyDatabaseId); });
+  const auto start = std::chrono::steady_clock::now();
   try {
     connection_.emplace(Address{entry.name, entry.url, database, kParticipantOptions});
     connection_->start_stream("SELECT 'serving another site'");
-  } catch (...) {
+  } catch (const Error& error) {
+    const bool timed_out = std::chrono::steady_clock::now() - start > std::chrono::seconds{1};
+    if (timed_out && error.sqlstate() == ERRCODE_CONNECTION_FAILURE) note_silence(node_);
     connection_.reset();
     throw;
   }
@@ -90,7 +95,9 @@ void Link::guarded(F operation) {
       connection_->flush();
     }
   } catch (const Error& error) {
-    if (error.sqlstate() == ERRCODE_CONNECTION_FAILURE || !connected()) disconnect(error);
+    const bool lost = error.sqlstate() == ERRCODE_CONNECTION_FAILURE;
+    if (lost && connected() && !connection_->closed()) note_silence(node_);
+    if (lost || !connected()) disconnect(error);
     throw;
   }
 }
@@ -128,8 +135,8 @@ std::shared_ptr<Exchange> Link::call(uint32_t service, std::string_view request,
   first_level_ = std::min(first_level_, level);
   const char* role = pg::call([] { return GetUserNameFromId(GetUserId(), false); });
   const protocol::Call header{
-      service,  {nesting_.floor, level},         GetCurrentCommandId(false), stay, role, LockTimeout,
-      work_mem, origin_of(*MyProc, this_node()), is_retrying(*MyProc)};
+      service,  {nesting_.floor, level},         GetCurrentCommandId(false), stay,        role, LockTimeout,
+      work_mem, origin_of(*MyProc, this_node()), is_retrying(*MyProc),       read_clock()};
   nesting_ = {level, level};
   core::Writer frame;
   frame.reserve(request.size() + 64);
@@ -175,6 +182,8 @@ bool Link::take_answer() {
     exchange->error = in.get<Error>().context(fmt::format("at node \"{}\"", connection_->address().node_name));
     fail(exchange->level, *exchange->error);
   }
+  note_sign_of_life(node_);
+  observe_time(last_answer_.clock);
   return true;
 }
 

@@ -1,14 +1,16 @@
 #include "pg/remote/participant.hpp"
 
+#include "pg/base/faults.hpp"
 #include "pg/base/handles.hpp"
 #include "pg/base/settings.hpp"
+#include "pg/history/ledger.hpp"
 #include "pg/remote/origin_stream.hpp"
 #include "pg/remote/origins.hpp"
 #include "pg/remote/protocol.hpp"
 #include "pg/remote/service.hpp"
+#include "pg/remote/silence.hpp"
 
 extern "C" {
-#include "access/twophase.h"
 #include "parser/analyze.h"
 #include "pgstat.h"
 #include "storage/proc.h"
@@ -35,12 +37,15 @@ class Participant {
   void commit();
   void abort();
   void prepare(const std::string& gid);
+  void finish(std::optional<Timestamp> commit_time);
   void recover_from_error();
   [[nodiscard]] protocol::Answer answer(bool succeeded) const;
 
   bool open_ = false;
   // After an error, requests that were already on their way are refused until the origin rolls back too.
   bool failed_ = false;
+  std::string prepared_gid_;
+  TransactionId prepared_xid_ = InvalidTransactionId;
   OwnedContext request_memory_;
 };
 
@@ -69,6 +74,8 @@ void Participant::abort() {
 }
 
 void Participant::prepare(const std::string& gid) {
+  fault_point("participant.before_prepare");
+  const TransactionId xid = GetTopTransactionIdIfAny();
   call([&] {
     while (IsSubTransaction()) ReleaseCurrentSubTransaction();
     BeginTransactionBlock();
@@ -77,12 +84,26 @@ void Participant::prepare(const std::string& gid) {
     CommitTransactionCommand();
   });
   open_ = false;
+  prepared_gid_ = gid;
+  prepared_xid_ = xid;
+  fault_point("participant.after_prepare");
+}
+
+void Participant::finish(std::optional<Timestamp> commit_time) {
+  const TransactionId xid = std::exchange(prepared_xid_, InvalidTransactionId);
+  if (xid == InvalidTransactionId) return abort();  // It failed to prepare.
+  fault_point("participant.before_finish");
+  begin();
+  finish_prepared(prepared_gid_, xid, commit_time);
+  commit();
 }
 
 void Participant::perform_call(core::Reader& in, core::Writer& out) {
   const auto header = in.get<protocol::Call>();
   work_for(header.origin);
   set_retrying(header.retrying);
+  note_sign_of_life(header.origin.node);
+  observe_time(header.clock);
   begin();
   call([&] {
     while (GetCurrentTransactionNestLevel() > header.nesting.floor) ReleaseCurrentSubTransaction();
@@ -121,20 +142,19 @@ void Participant::perform(Verb verb, core::Reader& in, core::Writer& out) {
         while (GetCurrentTransactionNestLevel() > floor) RollbackAndReleaseCurrentSubTransaction();
       });
     case Verb::kRelease:
+      return commit();
     case Verb::kCommit:
+      observe_time(in.get<Timestamp>());
+      fault_point("participant.before_commit");
       return commit();
     case Verb::kAbort:
       failed_ = false;
       return abort();
     case Verb::kPrepare:
       return prepare(std::string{in.rest()});
-    case Verb::kCommitPrepared:
-    case Verb::kAbortPrepared: {
-      const std::string gid{in.rest()};
-      begin();
-      call([&] { FinishPreparedTransaction(gid.c_str(), verb == Verb::kCommitPrepared); });
-      return commit();
-    }
+    case Verb::kFinishPrepared:
+      failed_ = false;
+      return finish(in.get<std::optional<Timestamp>>());
   }
   throw core::MalformedMessage{"unknown verb"};
 }
@@ -150,7 +170,7 @@ void Participant::recover_from_error() {
 
 protocol::Answer Participant::answer(bool succeeded) const {
   return {succeeded, open_ || failed_, open_ && GetTopTransactionIdIfAny() != InvalidTransactionId,
-          open_ ? GetCurrentCommandId(false) : 0};
+          open_ ? GetCurrentCommandId(false) : 0, read_clock()};
 }
 
 void Participant::serve() {

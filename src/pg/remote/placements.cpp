@@ -4,6 +4,7 @@
 #include "pg/catalog/images.hpp"
 #include "pg/catalog/tables.hpp"
 #include "pg/remote/service.hpp"
+#include "pg/remote/silence.hpp"
 
 namespace spindle::pg {
 namespace {
@@ -25,6 +26,7 @@ core::Placement latest_placement(Oid relid) {
 }
 
 bool consult_home(Oid relid) {
+  if (is_silent(recorded_layout(relid)->placement().home)) return false;
   try {
     return adjust_image(relid, latest_placement(relid));
   } catch (const Error& error) {

@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "core/commit/origin.hpp"
+#include "core/snapshot/clock.hpp"
 
 namespace spindle::pg::protocol {
 
@@ -18,11 +19,10 @@ enum class Verb : uint8_t {
   kPost,            // A service's id, then the request. Not answered.
   kRollbackTo,      // Nesting: its floor is the level to keep.
   kRelease,         // Ends a transaction that wrote nothing. Not answered.
-  kCommit,          //
+  kCommit,          // The origin's clock.
   kAbort,           //
-  kPrepare,         // A gid, as for the next two.
-  kCommitPrepared,  //
-  kAbortPrepared,   //
+  kPrepare,         // A gid.
+  kFinishPrepared,  // What was just prepared: the commit's timestamp, or none to roll back.
 };
 
 // Savepoints reach a participant only when there is work for it. Level 1 is the transaction itself.
@@ -44,10 +44,11 @@ struct Call {
   int32_t work_mem_kb = 0;
   core::Origin origin;
   bool retrying = false;  // See origins.hpp.
+  core::Timestamp clock = 0;
 
   static auto fields(auto& self) {
     return std::tie(self.service, self.nesting, self.command, self.stay, self.role, self.lock_timeout_ms,
-                    self.work_mem_kb, self.origin, self.retrying);
+                    self.work_mem_kb, self.origin, self.retrying, self.clock);
   }
 };
 
@@ -57,8 +58,11 @@ struct Answer {
   bool in_transaction = false;
   bool wrote = false;  // Or locked a row.
   uint32_t command = 0;
+  core::Timestamp clock = 0;
 
-  static auto fields(auto& self) { return std::tie(self.succeeded, self.in_transaction, self.wrote, self.command); }
+  static auto fields(auto& self) {
+    return std::tie(self.succeeded, self.in_transaction, self.wrote, self.command, self.clock);
+  }
 };
 
 }  // namespace spindle::pg::protocol

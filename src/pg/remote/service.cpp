@@ -95,6 +95,10 @@ std::vector<std::string> Service::call_each(std::span<const NodeId> nodes, std::
 
 bool is_participant() { return settings.participant; }
 
+bool has_written_at(NodeId node) {
+  return node == this_node() ? GetTopTransactionIdIfAny() != InvalidTransactionId : Link::to(node).wrote();
+}
+
 TextRows run_sql_at(NodeId node, const std::string& sql, const TextRow& parameters) {
   return core::decode<TextRows>(kRunSql.call(node, core::encode(sql, parameters)));
 }

@@ -70,6 +70,9 @@ class Service {
 // Whether this backend works for another site's transaction.
 bool is_participant();
 
+// Whether this transaction has written or locked rows at the node, by its answers so far.
+bool has_written_at(NodeId node);
+
 // Overrides Stay::kNo, for a handler that leaves something for a later request.
 void stay_in_transaction();
 

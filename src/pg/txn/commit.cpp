@@ -1,6 +1,9 @@
 #include "pg/txn/commit.hpp"
 
+#include "pg/base/faults.hpp"
 #include "pg/base/handles.hpp"
+#include "pg/base/settings.hpp"
+#include "pg/history/ledger.hpp"
 #include "pg/remote/link.hpp"
 #include "pg/txn/decisions.hpp"
 
@@ -13,15 +16,14 @@ namespace {
 
 using protocol::Verb;
 
-// The participants that were asked to prepare, and under which name.
 std::vector<Link*> asked_to_prepare;
-std::string gid;
+Timestamp commit_time = 0;
 
 void commit_alone(Link& writer) {
   // A cancel could no longer stop the commit, only hide its outcome.
   const Scoped no_cancel{QueryCancelHoldoffCount, 1};
   try {
-    writer.command(Verb::kCommit)->result();
+    writer.command(Verb::kCommit, core::encode(read_clock()))->result();
   } catch (const Error& error) {
     if (error.sqlstate() != ERRCODE_CONNECTION_FAILURE) throw;
     throw Error{ERRCODE_TRANSACTION_RESOLUTION_UNKNOWN, "the outcome of the commit is unknown"}.detail(
@@ -32,7 +34,7 @@ void commit_alone(Link& writer) {
 
 void prepare(const std::vector<Link*>& writers) {
   const core::GlobalId id = current_global_id();
-  gid = id.to_string();
+  const std::string gid = id.to_string();
   std::vector<NodeId> nodes;
   std::vector<std::shared_ptr<Exchange>> votes;
   for (Link* writer : writers) {
@@ -40,8 +42,10 @@ void prepare(const std::vector<Link*>& writers) {
     nodes.push_back(writer->node());
     votes.push_back(writer->command(Verb::kPrepare, gid));
   }
-  record_decision(id, nodes);
   for (const auto& vote : votes) vote->result();
+  fault_point("origin.before_decision");
+  commit_time = stamp_commit(Extent::kDistributed);  // The votes brought the participants' clocks.
+  record_decision(id, nodes, commit_time);
 }
 
 std::vector<Link*> finished_writers() {
@@ -59,7 +63,14 @@ void before_commit() {
     commit_alone(*writers.front());
   } else if (!writers.empty()) {
     prepare(writers);
+  } else if (GetTopTransactionIdIfAny() != InvalidTransactionId) {
+    stamp_commit(Extent::kLocal);
   }
+}
+
+void before_prepare() {
+  if (!finished_writers().empty()) throw unsupported("PREPARE TRANSACTION after a write");
+  if (settings.participant) stamp_prepare();
 }
 
 // Raising is out of the question by now. A participant that cannot be told is disconnected: that rolls back what it
@@ -70,7 +81,9 @@ void conclude(bool committed) noexcept {
     if (!committed) link->abandon_requests(1);
     try {
       if (std::ranges::count(asked_to_prepare, link) > 0) {
-        told.emplace_back(link, link->command(committed ? Verb::kCommitPrepared : Verb::kAbortPrepared, gid));
+        if (committed) fault_point("origin.after_decision");
+        const auto outcome = committed ? std::optional{commit_time} : std::nullopt;
+        told.emplace_back(link, link->command(Verb::kFinishPrepared, core::encode(outcome)));
       } else if (link->in_transaction() && committed) {
         link->release();
       } else if (link->in_transaction()) {
@@ -92,18 +105,19 @@ void conclude(bool committed) noexcept {
 }
 
 void on_transaction_event(XactEvent event, void* /*unused*/) {
-  if (Link::in_use().empty()) return;
   switch (event) {
     case XACT_EVENT_PRE_COMMIT:
       return entry(before_commit);
     case XACT_EVENT_PRE_PREPARE:
-      return entry([] {
-        if (!finished_writers().empty()) throw unsupported("PREPARE TRANSACTION after a write");
-      });
+      return entry(before_prepare);
     case XACT_EVENT_COMMIT:
+      end_flight(true);
+      return conclude(true);
     case XACT_EVENT_PREPARE:
+      leave_prepared();
       return conclude(true);
     case XACT_EVENT_ABORT:
+      end_flight(false);
       // A backend that exits closes its connections, which says the same.
       return proc_exit_inprogress ? Link::end_transaction() : conclude(false);
     default:

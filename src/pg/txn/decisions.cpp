@@ -28,8 +28,10 @@ void tell_outcome(core::Reader& request, core::Writer& reply) {
   const auto id = request.get<core::GlobalId>();
   const bool running =
       id.boot == boot->id && call([&] { return TransactionIdIsInProgress(static_cast<TransactionId>(id.xid)); });
-  const auto decisions = run_sql_as_site("SELECT 1 FROM sd.decision WHERE gid = $1", {id.to_string()});
-  reply.put(core::outcome_of(running, !decisions.empty()));
+  const auto decisions = run_sql_as_site("SELECT commit_time FROM sd.decision WHERE gid = $1", {id.to_string()});
+  Verdict verdict{core::outcome_of(running, !decisions.empty()), std::nullopt};
+  if (!decisions.empty()) verdict.commit_time = std::stoll(decisions[0][0].value());
+  reply.put(verdict);
 }
 const Service kOutcome{"commit.outcome", tell_outcome};
 
@@ -53,7 +55,7 @@ core::GlobalId current_global_id() {
   return {this_node(), boot->id, call([] { return U64FromFullTransactionId(GetTopFullTransactionId()); })};
 }
 
-void record_decision(const core::GlobalId& id, std::span<const NodeId> participants) {
+void record_decision(const core::GlobalId& id, std::span<const NodeId> participants, core::Timestamp time) {
   std::vector<Datum> nodes;
   for (const NodeId node : participants) nodes.push_back(UInt32GetDatum(static_cast<uint32_t>(node)));
   const std::string gid = id.to_string();
@@ -61,8 +63,9 @@ void record_decision(const core::GlobalId& id, std::span<const NodeId> participa
   call([&] {
     std::array values{CStringGetTextDatum(gid.c_str()), UInt64GetDatum(id.xid),
                       PointerGetDatum(construct_array(nodes.data(), static_cast<int>(nodes.size()), INT4OID,
-                                                      sizeof(int32), true, TYPALIGN_INT))};
-    std::array<bool, 3> nulls{};
+                                                      sizeof(int32), true, TYPALIGN_INT)),
+                      Int64GetDatum(time)};
+    std::array<bool, 4> nulls{};
     PushActiveSnapshot(GetTransactionSnapshot());
     simple_heap_insert(table.get(), heap_form_tuple(RelationGetDescr(table.get()), values.data(), nulls.data()));
     PopActiveSnapshot();
@@ -70,8 +73,8 @@ void record_decision(const core::GlobalId& id, std::span<const NodeId> participa
   });
 }
 
-core::Outcome outcome_of(const core::GlobalId& id) {
-  return core::decode<core::Outcome>(kOutcome.call(id.origin, core::encode(id), Stay::kNo));
+Verdict verdict_on(const core::GlobalId& id) {
+  return core::decode<Verdict>(kOutcome.call(id.origin, core::encode(id), Stay::kNo));
 }
 
 std::vector<std::string> prepared_at(NodeId node, std::chrono::milliseconds age) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/commit/global_id.hpp"
+#include "core/snapshot/clock.hpp"
 #include "pg/catalog/nodes.hpp"
 
 namespace spindle::pg {
@@ -13,10 +14,17 @@ uint64_t boot_id();
 core::GlobalId current_global_id();
 
 // Makes the current transaction's own commit the decision.
-void record_decision(const core::GlobalId& id, std::span<const NodeId> participants);
+void record_decision(const core::GlobalId& id, std::span<const NodeId> participants, core::Timestamp time);
+
+struct Verdict {
+  core::Outcome outcome = core::Outcome::kUndecided;
+  std::optional<core::Timestamp> commit_time;
+
+  static auto fields(auto& self) { return std::tie(self.outcome, self.commit_time); }
+};
 
 // Asks the transaction's origin.
-core::Outcome outcome_of(const core::GlobalId& id);
+Verdict verdict_on(const core::GlobalId& id);
 
 // Deletes the decisions that no participant can ask for any more.
 void forget_finished_decisions();

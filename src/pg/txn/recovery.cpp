@@ -2,12 +2,9 @@
 #include <set>
 
 #include "pg/base/error.hpp"
+#include "pg/history/ledger.hpp"
 #include "pg/txn/decisions.hpp"
 #include "pg/workers/job.hpp"
-
-extern "C" {
-#include "access/twophase.h"
-}
 
 namespace spindle::pg {
 namespace {
@@ -18,15 +15,13 @@ constexpr int kRoundsPerCleanup = 20;
 
 void resolve(const core::GlobalId& id) {
   const std::string gid = id.to_string();
-  auto outcome = core::Outcome::kUndecided;
-  in_transaction([&] { outcome = outcome_of(id); });
-  if (outcome == core::Outcome::kUndecided) return;
-  const bool commit = outcome == core::Outcome::kCommitted;
+  Verdict verdict;
+  in_transaction([&] { verdict = verdict_on(id); });
+  if (verdict.outcome == core::Outcome::kUndecided) return;
   in_transaction([&] {
-    call([&] {
-      FinishPreparedTransaction(gid.c_str(), commit);
-      elog(LOG, "%s transaction %s, which was in doubt", commit ? "committed" : "rolled back", gid.c_str());
-    });
+    finish_prepared(gid, prepared_xid(gid), verdict.commit_time);
+    const char* done = verdict.commit_time ? "committed" : "rolled back";
+    call([&] { elog(LOG, "%s transaction %s, which was in doubt", done, gid.c_str()); });
   });
 }
 

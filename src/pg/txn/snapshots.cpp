@@ -2,81 +2,179 @@
 
 #include <map>
 
-#include "pg/base/error.hpp"
+#include "pg/base/handles.hpp"
 #include "pg/remote/service.hpp"
+#include "pg/txn/statements.hpp"
+
+extern "C" {
+#include "tcop/pquery.h"
+}
 
 namespace spindle::pg {
 namespace {
 
-std::vector<uint32_t> ids_in_use;
-std::map<uint32_t, Snapshot> kept;
+// Rewinding a little costs less than the message that ends a participant's transaction.
+constexpr Timestamp kAgeToKeepUs = 100'000;
 
-// Only dirty snapshots use this field, and PostgreSQL copies it along with a snapshot. So a STABLE function's
-// queries find the id of the statement that called it, and every new snapshot starts without one.
-uint32_t identify(Snapshot snapshot) {
-  static uint32_t last_id = 0;
-  while (snapshot->speculativeToken == 0) snapshot->speculativeToken = ++last_id;
-  return snapshot->speculativeToken;
-}
+struct KeptView {
+  View view;
+  Snapshot holds_xmin = nullptr;
+};
+std::map<uint32_t, KeptView> kept;
 
-template <class F>
-void forget_kept(F doomed) {
+void keep_only(std::span<const uint32_t> moments) {
   std::erase_if(kept, [&](const auto& entry) {
-    if (!doomed(entry.first)) return false;
-    UnregisterSnapshotFromOwner(entry.second, TopTransactionResourceOwner);
+    if (std::ranges::count(moments, entry.first) > 0) return false;
+    UnregisterSnapshotFromOwner(entry.second.holds_xmin, TopTransactionResourceOwner);
     return true;
   });
 }
 
-Snapshot snapshot_for(const SnapshotRef& reference, Snapshot own) {
-  if (reference.reading == Reading::kSole) return own != nullptr ? own : call(GetLatestSnapshot);
-  if (reference.reading == Reading::kShared) {
-    if (const auto found = kept.find(reference.id); found != kept.end()) return found->second;
-    if (own != nullptr) return own;
+// Without a view, it is of the present.
+Snapshot register_copy(const View* view, CommandId command) {
+  call([] { PushCopiedSnapshot(GetLatestSnapshot()); });
+  Snapshot snapshot = GetActiveSnapshot();
+  snapshot->curcid = command;
+  if (view != nullptr) {
+    snapshot->xmin = view->xmin();
+    view->apply_to(snapshot);
   }
-  forget_kept([&](uint32_t id) { return id == reference.id || std::ranges::count(reference.in_use, id) == 0; });
+  call([=] {
+    RegisterSnapshot(snapshot);
+    PopActiveSnapshot();
+  });
+  return snapshot;
+}
+
+Snapshot register_kept(const SnapshotRef& reference, std::span<const Oid> tables) {
+  keep_only(reference.to_keep);
   stay_in_transaction();
-  return kept[reference.id] =
-             call([] { return RegisterSnapshotOnOwner(GetLatestSnapshot(), TopTransactionResourceOwner); });
+  KeptView& entry = kept.try_emplace(reference.moment, KeptView{{reference.time, false}}).first->second;
+  entry.view.cover(tables);
+  Snapshot snapshot = register_copy(&entry.view, reference.command);
+  if (entry.holds_xmin == nullptr) {
+    entry.holds_xmin = call([=] { return RegisterSnapshotOnOwner(snapshot, TopTransactionResourceOwner); });
+  }
+  return snapshot;
+}
+
+SnapshotRef reference_to(const Moment* moment, Reading reading, CommandId command) {
+  SnapshotRef reference{reading, command, IsolationUsesXactSnapshot(), 0, 0, {}};
+  if (moment == nullptr) return reference;
+  reference.time = moment->time();
+  reference.moment = moment->id();
+  if (reading == Reading::kOfTransaction || read_clock() - reference.time > kAgeToKeepUs) {
+    reference.to_keep = Moment::live_ids();
+  }
+  return reference;
+}
+
+Reading reading_at(const Moment* moment) {
+  if (moment == nullptr) return Reading::kSole;
+  return moment == transaction_moment() ? Reading::kOfTransaction : Reading::kOfStatement;
+}
+
+// Its rows are read later, and perhaps more than once.
+bool is_opening_cursor() {
+  return ActivePortal != nullptr && ActivePortal->status == PORTAL_DEFINED && ActivePortal->visible &&
+         ActivePortal->name[0] != '\0';
 }
 
 void on_transaction_event(XactEvent event, void* /*unused*/) {
-  if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE) forget_kept([](uint32_t) { return true; });
+  if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE) keep_only({});
   if (event == XACT_EVENT_ABORT) kept.clear();
 }
 
 }  // namespace
 
-StatementSnapshot::StatementSnapshot(Snapshot own) : own_(own), id_(identify(own)) {
+SnapshotRef SnapshotRef::of(Snapshot snapshot) {
+  auto moment = Moment::of(snapshot);
+  if (moment && !moment->is_set()) moment.reset();
+  return reference_to(moment.get(), reading_at(moment.get()), snapshot->curcid);
+}
+
+Snapshot register_snapshot(const SnapshotRef& reference, std::span<const Oid> tables) {
+  const bool settled = reference.reading == Reading::kSoleSettled;
+  if (reference.reading == Reading::kSole || (settled && !has_prepared_flights())) {
+    return register_copy(nullptr, reference.command);
+  }
+  if (is_participant() && !reference.to_keep.empty()) return register_kept(reference, tables);
+  View view{settled ? new_timestamp() : reference.time, settled};
+  view.cover(tables);
+  return register_copy(&view, reference.command);
+}
+
+ScanSnapshot::ScanSnapshot(const EState* executor, bool only_scan, bool locks_rows)
+    : executor_(executor),
+      locks_rows_(locks_rows),
+      settled_(needs_settled_reads()),
+      moment_(Moment::of(executor->es_snapshot)) {
   check_isolation_level();
-  ids_in_use.push_back(id_);
+  if (locks_rows && executor->es_plannedstmt->commandType == CMD_SELECT) note_row_locks();
+  open_ = !moment_ && only_scan && !is_opening_cursor();
+  if (open_) {
+    own_serves_ = !settled_;
+    return;
+  }
+  if (!moment_) moment_ = std::make_shared<Moment>();
+  if (!moment_->is_set()) moment_->agree_with_all();
+  moment_->impose(executor->es_snapshot, tables_of(executor->es_plannedstmt));
 }
 
-StatementSnapshot::~StatementSnapshot() { ids_in_use.erase(std::ranges::find(ids_in_use, id_)); }
-
-SnapshotRef StatementSnapshot::reference(Reading reading) const {
-  if (reading == Reading::kSole) return {id_, own_->curcid, reading, {}};
-  return {id_, own_->curcid, reading, ids_in_use};
+// A STABLE function's queries do, and they cannot lock rows.
+bool ScanSnapshot::may_share_snapshot() const {
+  return !locks_rows_ && (ActivePortal == nullptr || ActivePortal->queryDesc == nullptr ||
+                          ActivePortal->queryDesc->estate != executor_);
 }
 
-Snapshot register_snapshot(const SnapshotRef& reference, Snapshot own) {
-  Snapshot base = snapshot_for(reference, own);
-  return call([&] {
-    if (base == own) return RegisterSnapshot(own);
-    PushCopiedSnapshot(base);
-    Snapshot copy = RegisterSnapshot(GetActiveSnapshot());
-    PopActiveSnapshot();
-    copy->curcid = reference.command;
-    return copy;
-  });
-}
-
-void check_isolation_level() {
-  if (IsolationUsesXactSnapshot()) {
-    throw unsupported(IsolationIsSerializable() ? "SERIALIZABLE" : "REPEATABLE READ").hint("Use READ COMMITTED.");
+void ScanSnapshot::aim_at(std::span<const NodeId> nodes) {
+  if (!open_) return;
+  const bool shared = may_share_snapshot();
+  if (nodes.size() <= 1 && !shared) {
+    moment_.reset();
+  } else if (!moment_ || !std::ranges::includes(asked_, nodes)) {
+    moment_ = std::make_shared<Moment>();
+    moment_->agree_with(nodes);
+    asked_.assign(nodes.begin(), nodes.end());
+    own_serves_ = false;
+    if (shared) moment_->mark(executor_->es_snapshot);
   }
 }
 
-void install_snapshots() { RegisterXactCallback(on_transaction_event, nullptr); }
+void ScanSnapshot::check_reached(NodeId node) const {
+  if (moment_) moment_->check_reached(node);
+}
+
+void ScanSnapshot::renew(std::span<const NodeId> nodes) {
+  own_serves_ = false;
+  moment_.reset();
+  if (open_) return;
+  moment_ = std::make_shared<Moment>();
+  moment_->agree_with(nodes);
+}
+
+Reading ScanSnapshot::reading() const {
+  return !moment_ && settled_ ? Reading::kSoleSettled : reading_at(moment_.get());
+}
+
+SnapshotRef ScanSnapshot::reference() const {
+  return reference_to(moment_.get(), reading(), executor_->es_snapshot->curcid);
+}
+
+std::optional<SnapshotRef> ScanSnapshot::crosscheck() const {
+  if (executor_->es_crosscheck_snapshot == InvalidSnapshot) return std::nullopt;
+  return SnapshotRef::of(executor_->es_crosscheck_snapshot);
+}
+
+void check_isolation_level() {
+  if (IsolationIsSerializable()) throw unsupported("SERIALIZABLE").hint("Use REPEATABLE READ or READ COMMITTED.");
+  if (has_imported_snapshot()) throw unsupported("SET TRANSACTION SNAPSHOT");
+}
+
+void install_snapshots() {
+  RegisterXactCallback(on_transaction_event, nullptr);
+  install_horizon();
+  install_statement_hooks();
+}
 
 }  // namespace spindle::pg

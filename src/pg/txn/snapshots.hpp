@@ -1,49 +1,75 @@
 // The snapshots under which a statement reads at each site.
 //
-// A site takes one for a statement when the statement first reaches it, and keeps it for the statement's later
-// requests. The snapshots of different sites are not of the same instant.
+// A statement that may read at several sites has a Moment, and each site gives it a View of that time. One that
+// reads in one place only needs neither: that site's own snapshot is as good.
 #pragma once
 
 #include <tuple>
 
-#include "pg/base/postgres.hpp"
+#include "pg/txn/moment.hpp"
 
 namespace spindle::pg {
 
 enum class Reading : uint8_t {
-  kShared,   // Under the statement's snapshot.
-  kSole,     // The statement reads nothing else, so the site may take a snapshot of its own and keep nothing.
-  kRenewed,  // Rows have moved since the statement's snapshot: from now on it reads this site under a new one.
+  kSole,           // The statement reads nothing else, so the site takes a snapshot of its own.
+  kSoleSettled,    // The same, once what is prepared there has ended. See needs_settled_reads().
+  kOfStatement,    // At the statement's time.
+  kOfTransaction,  // At the transaction's time, which cannot be changed for a later one.
 };
 
 // How a request names its snapshot.
 struct SnapshotRef {
-  uint32_t id = 0;
+  Reading reading = Reading::kSole;
   CommandId command = 0;
-  Reading reading = Reading::kShared;
-  std::vector<uint32_t> in_use;  // The site may forget all others.
+  bool repeatable = false;  // Changing a row that another has changed since is an error.
+  Timestamp time = 0;
+  uint32_t moment = 0;
+  std::vector<uint32_t> to_keep;  // Unless it is empty, the site keeps the views of these moments and no others.
 
-  static auto fields(auto& self) { return std::tie(self.id, self.command, self.reading, self.in_use); }
+  // The snapshot's moment, or without one the present.
+  static SnapshotRef of(Snapshot snapshot);
+
+  static auto fields(auto& self) {
+    return std::tie(self.reading, self.command, self.repeatable, self.time, self.moment, self.to_keep);
+  }
 };
 
-// A statement's snapshot, at its origin, for as long as a scan may use it.
-class StatementSnapshot {
- public:
-  explicit StatementSnapshot(Snapshot own);
-  StatementSnapshot(const StatementSnapshot&) = delete;
-  StatementSnapshot& operator=(const StatementSnapshot&) = delete;
-  ~StatementSnapshot();
+// This site's snapshot of these tables for a request, registered with the current resource owner.
+Snapshot register_snapshot(const SnapshotRef& reference, std::span<const Oid> tables);
 
-  [[nodiscard]] SnapshotRef reference(Reading reading) const;
-  [[nodiscard]] Snapshot own() const { return own_; }
+// The snapshot of one scan of a spread table, at its origin.
+class ScanSnapshot {
+ public:
+  // While the executor starts. If the statement has no other scan, choosing the time is left to aim_at().
+  ScanSnapshot(const EState* executor, bool only_scan, bool locks_rows);
+
+  // Before each attempt to reach these nodes. Has no effect once the time is chosen for good.
+  void aim_at(std::span<const NodeId> nodes);
+  void check_reached(NodeId node) const;
+  // The scan has begun to return rows.
+  void hold() { open_ = open_ && moment_ == nullptr; }
+  // From now on this scan alone reads at a later time. For one that reads in one place, and for a READ COMMITTED
+  // writer whose rows have moved.
+  void renew(std::span<const NodeId> nodes);
+
+  [[nodiscard]] Reading reading() const;
+  [[nodiscard]] SnapshotRef reference() const;
+  // What a foreign key's action checks the rows that it changes against.
+  [[nodiscard]] std::optional<SnapshotRef> crosscheck() const;
+  // The executor's snapshot if it serves for the rows stored here, or else null.
+  [[nodiscard]] Snapshot own() const { return own_serves_ ? executor_->es_snapshot : nullptr; }
 
  private:
-  Snapshot own_;
-  uint32_t id_;
-};
+  [[nodiscard]] bool may_share_snapshot() const;
 
-// This site's snapshot for a request, registered with the current resource owner. The origin passes its own.
-Snapshot register_snapshot(const SnapshotRef& reference, Snapshot own = nullptr);
+  const EState* executor_;
+  bool locks_rows_;
+  bool settled_;
+  std::shared_ptr<Moment> moment_;
+  std::vector<NodeId> asked_;
+  bool open_ = false;
+  bool own_serves_ = true;
+};
 
 // Throws unless this transaction's isolation level can be upheld across sites.
 void check_isolation_level();

@@ -87,7 +87,7 @@ bool fetch(Relation table, const ItemPointerData& tid, Snapshot snapshot, TupleT
   Question question{table, tid, InvalidCommandId};
   question.request().put(snapshot->snapshot_type);
   if (snapshot->snapshot_type == SNAPSHOT_MVCC) {
-    question.request().put(StatementSnapshot{snapshot}.reference(Reading::kShared));
+    question.request().put(SnapshotRef::of(snapshot));
   }
   const auto version = question.ask<std::optional<RowVersion>>(kFetchRow);
   if (version && row != nullptr) question.store(*version, row);

@@ -53,9 +53,9 @@ class AskedRow {
     reply.put(outcome);
   }
 
- private:
   [[nodiscard]] Relation relation() const { return table_.relation(); }
 
+ private:
   [[nodiscard]] CommandId command() const {
     GetCurrentCommandId(true);
     return request_.command;
@@ -85,7 +85,7 @@ void fetch_row(core::Reader& request, core::Writer& reply) {
   AskedRow row{request, AccessShareLock};
   const auto type = request.get<SnapshotType>();
   if (type != SNAPSHOT_MVCC) return row.fetch(type == SNAPSHOT_SELF ? SnapshotSelf : SnapshotAny, reply);
-  Snapshot snapshot = register_snapshot(request.get<SnapshotRef>());
+  Snapshot snapshot = register_snapshot(request.get<SnapshotRef>(), std::array{RelationGetRelid(row.relation())});
   row.fetch(snapshot, reply);
   UnregisterSnapshot(snapshot);
 }

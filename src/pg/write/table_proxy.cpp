@@ -76,11 +76,18 @@ void complete_speculation(Relation table, TupleTableSlot* row, uint32 token, boo
   heap().tuple_complete_speculative(table, row, token, succeeded);
 }
 
+// At REPEATABLE READ, a foreign key's action finds the latest rows, but may change only those the transaction sees.
+void crosscheck_remote(Relation table, const ItemPointerData& tid, Snapshot crosscheck) {
+  if (crosscheck == InvalidSnapshot || remote_row::fetch(table, tid, crosscheck, nullptr)) return;
+  throw Error{ERRCODE_T_R_SERIALIZATION_FAILURE, "could not serialize access due to concurrent update"};
+}
+
 TM_Result remove(Relation table, ItemPointer tid, CommandId command, Snapshot snapshot, Snapshot crosscheck, bool wait,
                  TM_FailureData* failure, bool goes_on_elsewhere) {
   if (!is_remote(tid)) {
     return heap().tuple_delete(table, tid, command, snapshot, crosscheck, wait, failure, goes_on_elsewhere);
   }
+  entry([=] { crosscheck_remote(table, *tid, crosscheck); });
   return entry([=] { return remote_row::remove(table, *tid, command, wait, goes_on_elsewhere, failure); });
 }
 
@@ -91,6 +98,7 @@ TM_Result update(Relation table, ItemPointer tid, TupleTableSlot* row, CommandId
                  compat::IndexUpdates* indexes) {
   *indexes = compat::kUpdateNoIndex;
   if (is_remote(tid)) {
+    entry([=] { crosscheck_remote(table, *tid, crosscheck); });
     const auto updated = entry([=] { return remote_row::update(table, *tid, row, command, wait, failure, mode); });
     if (!updated.left_node) return updated.result;
   } else if (entry([=] { return belongs_here(RelationGetRelid(table), row); })) {

@@ -1,0 +1,52 @@
+#include "pg/remote/silence.hpp"
+
+#include <array>
+#include <atomic>
+
+#include "pg/base/shared_memory.hpp"
+
+namespace spindle::pg {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::seconds kRemembered{30};
+
+struct Silences {
+  std::array<std::atomic<Clock::time_point>, 4096> until;
+};
+Shared<Silences> silences{"spindle silences"};
+
+std::atomic<Clock::time_point>& silent_until(NodeId node) {
+  return silences->until[(MyDatabaseId * 67 + static_cast<uint32_t>(node)) % silences->until.size()];
+}
+
+}  // namespace
+
+void note_silence(NodeId node) { silent_until(node) = Clock::now() + kRemembered; }
+
+void note_sign_of_life(NodeId node) {
+  if (auto& until = silent_until(node); until.load() != Clock::time_point{}) until = Clock::time_point{};
+}
+
+bool is_silent(NodeId node) { return silent_until(node).load() > Clock::now(); }
+
+Poll poll(const Service& service, std::span<const NodeId> nodes) {
+  Poll result;
+  const auto attempt = [&](NodeId node, const auto& work) {
+    try {
+      work();
+    } catch (const Error& error) {
+      if (error.sqlstate() != ERRCODE_CONNECTION_FAILURE) throw;
+      result.unreachable.emplace_back(node, error);
+    }
+  };
+  std::vector<std::pair<NodeId, Reply>> asked;
+  for (const NodeId node : nodes) {
+    if (!is_silent(node)) attempt(node, [&] { asked.emplace_back(node, service.send(node, {}, Stay::kNo)); });
+  }
+  for (const auto& one : asked) attempt(one.first, [&] { result.replies.emplace_back(one.second.get()); });
+  return result;
+}
+
+}  // namespace spindle::pg

@@ -1,0 +1,22 @@
+// Which nodes have lately let a request time out. Finding that out takes seconds, so work that can do without a
+// node asks here first. A node that refuses connections is found out at once, and is not listed.
+#pragma once
+
+#include "pg/base/error.hpp"
+#include "pg/remote/service.hpp"
+
+namespace spindle::pg {
+
+void note_silence(NodeId node);
+void note_sign_of_life(NodeId node);
+bool is_silent(NodeId node);
+
+struct Poll {
+  std::vector<std::string> replies;
+  std::vector<std::pair<NodeId, Error>> unreachable;
+};
+
+// Calls a service at once at those of the nodes that are not silent, for whatever replies can be had.
+Poll poll(const Service& service, std::span<const NodeId> nodes);
+
+}  // namespace spindle::pg

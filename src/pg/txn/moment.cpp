@@ -1,0 +1,96 @@
+#include "pg/txn/moment.hpp"
+
+#include "pg/remote/silence.hpp"
+
+namespace spindle::pg {
+namespace {
+
+// Leaked, as moments may outlive static destructors.
+auto& live = *new std::vector<Moment*>;
+// A snapshot may serve several queries in turn, with no executor between them to hold its moment.
+auto& last_marked = *new std::shared_ptr<Moment>;
+
+// Every request and answer carries the clock.
+const Service kTellTime{"snapshot.time", [](core::Reader& /*request*/, core::Writer& reply) {
+                          await_horizon_holder();
+                          reply.put(physical_time());
+                        }};
+
+uint32_t next_id() {
+  static uint32_t last = 0;
+  if (++last == 0) ++last;
+  return last;
+}
+
+// Only dirty snapshots use this field, and PostgreSQL copies it along with a snapshot.
+uint32& mark_of(Snapshot snapshot) { return snapshot->speculativeToken; }
+
+}  // namespace
+
+Moment::Moment() : id_(next_id()) { live.push_back(this); }
+
+Moment::~Moment() { std::erase(live, this); }
+
+std::shared_ptr<Moment> Moment::of(Snapshot snapshot) {
+  const auto found = std::ranges::find(live, mark_of(snapshot), &Moment::id_);
+  return found != live.end() ? (*found)->shared_from_this() : nullptr;
+}
+
+std::vector<uint32_t> Moment::live_ids() {
+  std::vector<uint32_t> ids;
+  for (const Moment* moment : live) ids.push_back(moment->id_);
+  return ids;
+}
+
+void Moment::end_transaction() { last_marked.reset(); }
+
+void Moment::mark(Snapshot snapshot) {
+  if (std::exchange(mark_of(snapshot), id_) != id_) last_marked = shared_from_this();
+}
+
+std::vector<std::string> Moment::ask(std::vector<NodeId> nodes) {
+  pin_.emplace();
+  std::erase(nodes, this_node());
+  Poll result = poll(kTellTime, nodes);
+  unreachable_ = std::move(result.unreachable);
+  view_.emplace(new_timestamp(), false);
+  return std::move(result.replies);
+}
+
+void Moment::agree_with(std::span<const NodeId> nodes) { ask({nodes.begin(), nodes.end()}); }
+
+void Moment::agree_with_all() {
+  std::vector<NodeId> nodes;
+  for (const NodeEntry& node : node_entries()) {
+    if (node.id != this_node() && (node.role != NodeRole::kClient || node.leaving)) nodes.push_back(node.id);
+  }
+  const Timestamp start = physical_time();
+  const auto replies = ask(nodes);
+  // A node that lags must hear the time now, or its next commits would fall before it.
+  const Timestamp expected = time() - (physical_time() - start);
+  if (std::ranges::any_of(replies, [=](const auto& reply) { return core::decode<Timestamp>(reply) < expected; })) {
+    poll(kTellTime, nodes);
+  }
+}
+
+void Moment::set_here() {
+  pin_.emplace();
+  view_.emplace(new_timestamp(), true);
+}
+
+void Moment::impose(Snapshot snapshot, std::span<const Oid> tables) {
+  View& view = view_.value();
+  view.cover(tables);
+  view.apply_to(snapshot);
+  mark(snapshot);
+}
+
+void Moment::check_reached(NodeId node) {
+  const auto found = std::ranges::find(unreachable_, node, &std::pair<NodeId, Error>::first);
+  if (found == unreachable_.end()) return;
+  Error error = std::move(found->second);
+  unreachable_.erase(found);
+  if (is_silent(node)) throw Error{std::move(error)};
+}
+
+}  // namespace spindle::pg

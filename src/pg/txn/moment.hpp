@@ -1,0 +1,54 @@
+// The time at which a statement, or a REPEATABLE READ transaction, sees every site. It lives at the origin.
+#pragma once
+
+#include "pg/base/error.hpp"
+#include "pg/catalog/nodes.hpp"
+#include "pg/txn/horizon.hpp"
+#include "pg/txn/view.hpp"
+
+namespace spindle::pg {
+
+// Held by shared_ptr. Its destructor is safe during an abort.
+class Moment : public std::enable_shared_from_this<Moment> {
+ public:
+  Moment();
+  Moment(const Moment&) = delete;
+  Moment& operator=(const Moment&) = delete;
+  ~Moment();
+
+  // Null unless the snapshot, or the one that it was copied from, is marked.
+  static std::shared_ptr<Moment> of(Snapshot snapshot);
+  static std::vector<uint32_t> live_ids();
+  static void end_transaction();
+
+  // Queries under this copied snapshot and its later copies will find the moment, as a STABLE function's do.
+  void mark(Snapshot snapshot);
+
+  // Sets the time after all that these nodes have committed, by asking for their clocks.
+  void agree_with(std::span<const NodeId> nodes);
+  // The same with every node, and before whatever they commit next.
+  void agree_with_all();
+  // Sets the time by this site's clock, for a statement that may well read nothing elsewhere.
+  void set_here();
+
+  // Makes a copied snapshot, taken before the time was set, see these tables as they were then. Marks it too.
+  void impose(Snapshot snapshot, std::span<const Oid> tables);
+
+  // Throws, once, what asking for the node's clock did. That saves waiting for it a second time.
+  void check_reached(NodeId node);
+
+  [[nodiscard]] uint32_t id() const { return id_; }
+  [[nodiscard]] bool is_set() const { return view_.has_value(); }
+  [[nodiscard]] Timestamp time() const { return view_.value().time(); }
+
+ private:
+  // Returns the physical time at each that answered.
+  std::vector<std::string> ask(std::vector<NodeId> nodes);
+
+  uint32_t id_;
+  std::optional<Pin> pin_;
+  std::optional<View> view_;
+  std::vector<std::pair<NodeId, Error>> unreachable_;
+};
+
+}  // namespace spindle::pg
