@@ -132,6 +132,8 @@ void in_subtransaction(const std::function<void()>& body) {
 void retry_until_unblocked(Node* statement, const std::function<void()>& attempt) {
   const auto deadline = LockTimeout > 0 ? Clock::now() + milliseconds{LockTimeout} : Clock::time_point::max();
   const auto first_start = Clock::now();
+  const auto* lock = NODE_AS(LockStmt, statement);
+  const bool waits = lock == nullptr || !lock->nowait;
   Locks needed;
   for (unsigned number = 1;;) {
     const auto start = Clock::now();
@@ -156,6 +158,7 @@ void retry_until_unblocked(Node* statement, const std::function<void()>& attempt
       if (error.sqlstate() == ERRCODE_T_R_DEADLOCK_DETECTED) {
         if (outlasts_attempt(error)) throw;
       } else {
+        if (!waits) throw;
         // A refusal that comes sooner than the timeout is a NOWAIT's.
         if (error.sqlstate() != ERRCODE_LOCK_NOT_AVAILABLE || now - start < patience || now >= deadline) throw;
         ++number;
