@@ -353,8 +353,8 @@ def test_writers_lose_nothing_while_rows_move(oracle, db):
         connection, count = oracle.cluster.connect(site), 0
         while not stop.is_set():
             count += 1
-            changed = connection.execute(f"UPDATE {oracle.schema}.t SET n = n + 1 WHERE id = %s", [count * 37 % 2000 + 1])
-            assert changed.rowcount == 1
+            key = count * 37 % 2000 + 1
+            assert connection.execute(f"UPDATE {oracle.schema}.t SET n = n + 1 WHERE id = %s", [key]).rowcount == 1
         return count
 
     with concurrent.futures.ThreadPoolExecutor() as pool:
