@@ -213,6 +213,49 @@ def test_a_unique_index_off_the_key_keeps_the_table_whole(db):
     assert sizes(db, "t") == [20, 20, 20]
 
 
+@pytest.mark.parametrize(("columns", "values", "splits"), [
+    ("id int PRIMARY KEY, n int, UNIQUE (n, id)", "g, g", True),
+    ("id int PRIMARY KEY DEFERRABLE, n int, EXCLUDE (id WITH =, n WITH =)", "g, g", True),
+    ("id int PRIMARY KEY, n int, UNIQUE (n) INCLUDE (id)", "g, g", False),
+    ("id int PRIMARY KEY, n int4range, EXCLUDE USING gist (n WITH &&)", "g, int4range(g, g + 1)", False),
+    ("id regclass PRIMARY KEY", "g", False)])
+def test_a_table_splits_only_if_its_indexes_would_still_hold(db, columns, values, splits):
+    db.execute(f"CREATE TABLE t ({columns}); INSERT INTO t SELECT {values} FROM generate_series(1, 40) g")
+    settle(db)
+    assert sizes(db, "t") == ([20, 20] if splits else [40])
+
+
+def test_options_of_a_partitioned_table_go_to_its_partitions(db):
+    db.execute("CREATE TABLE p (id int PRIMARY KEY) PARTITION BY RANGE (id); "
+               "CREATE TABLE t PARTITION OF p DEFAULT; INSERT INTO p SELECT generate_series(1, 12)")
+    db.execute("SELECT sd_alter_table('p', capacity => 6)")
+    settle(db)
+    assert sizes(db, "t") == [6, 6]
+
+
+def test_growth_is_noticed_without_statistics(db):
+    load(db, "t", 10)
+    settle(db)
+    db.execute("SET track_counts = off; INSERT INTO t SELECT generate_series(-29, 0)")
+    settle(db)
+    assert sizes(db, "t") == [20, 20]
+
+
+def test_a_move_that_fails_is_reported_and_loses_nothing(db):
+    function = "FUNCTION f(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS"
+    db.execute(f"CREATE {function} 'BEGIN RETURN n; END'")
+    load(db, "t", 40, capacity=100)
+    db.execute("CREATE INDEX broken ON t (f(id))")
+    db.execute(f"CREATE OR REPLACE {function} 'BEGIN RETURN n / 0; END'")
+    db.execute("SELECT sd_alter_table('t', capacity => 20)")
+    with pytest.raises(errors.DivisionByZero, match='"t" cannot settle'):
+        settle(db)
+    assert value(db, "SELECT count(*) FROM t") == 40
+    db.execute("DROP INDEX broken")
+    settle(db)
+    assert len(nodes(db, "t")) == 2
+
+
 def test_large_values_move_intact(oracle):
     oracle.run("CREATE TABLE t (id int PRIMARY KEY, gone int, body text); ALTER TABLE t DROP gone; "
                "ALTER TABLE t ALTER body SET STORAGE EXTERNAL; "

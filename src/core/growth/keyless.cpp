@@ -21,6 +21,7 @@ std::vector<NodeId> choose_holders(const Survey& survey) {
   const int64_t most = parts_needed(survey.rows(), placement.capacity / 2);
   hosts.resize(std::min(hosts.size(), static_cast<size_t>(std::clamp(holding, fewest, most))));
   std::vector<NodeId> holders;
+  holders.reserve(hosts.size());
   for (const Host& host : hosts) holders.push_back(host.id);
   return holders;
 }

@@ -24,6 +24,7 @@ std::vector<core::SegmentSize> count_keyless(const TableReader& table, const cor
     return true;
   });
   std::vector<core::SegmentSize> sizes;
+  sizes.reserve(placement.segments.size());
   for (const core::Segment& segment : placement.segments) sizes.push_back({segment.node == this_node() ? rows : 0});
   return sizes;
 }

@@ -49,6 +49,7 @@ std::vector<core::SegmentSize> Counts::update(Oid relid, const core::Placement& 
   }
   std::map<NodeId, size_t> used;
   std::vector<core::SegmentSize> sizes;
+  sizes.reserve(placement.segments.size());
   for (const core::Segment& segment : placement.segments) {
     sizes.push_back(nodes_.at(segment.node).sizes.at(used[segment.node]++));
   }

@@ -40,6 +40,7 @@ bool Neighbours::refresh() {
 
 std::vector<core::Host> Neighbours::hosts() const {
   std::vector<core::Host> hosts;
+  hosts.reserve(hosts_.size());
   for (const NodeId id : hosts_) hosts.push_back({id});
   return hosts;
 }
@@ -66,6 +67,7 @@ std::optional<std::vector<core::Writes>> Neighbours::read_tallies(NodeId node, c
 
 bool Neighbours::probe_outages() {
   std::vector<NodeId> down;
+  down.reserve(outages_.size());
   for (const auto& [node, outage] : outages_) down.push_back(node);
   for (const NodeId node : down) read_tallies(node, {});
   return outages_.size() < down.size();

@@ -114,6 +114,7 @@ bool count_segments(Oid relid, const core::Placement& placement, std::vector<Tex
   NodeId asked{};
   const bool all_up = unless_down(asked, [&] {
     std::vector<Reply> replies;
+    replies.reserve(nodes.size());
     for (const NodeId node : nodes) replies.push_back(request_census(asked = node, relid, placement));
     for (size_t i = 0; i < nodes.size(); ++i) {
       asked = nodes[i];

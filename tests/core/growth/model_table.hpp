@@ -10,8 +10,8 @@ namespace spindle::core {
 
 class ModelTable {
  public:
-  // Its home is node 1, and nodes 1 to `hosts` take segments.
-  ModelTable(int64_t capacity, uint32_t hosts, bool keyed = true);
+  // Its home is node 1, and nodes 1 to `host_count` take segments.
+  ModelTable(int64_t capacity, uint32_t host_count, bool keyed = true);
 
   // Without a key, rows go to the first holder.
   void insert(int key);
