@@ -56,6 +56,8 @@ def test_answers(shop):
         "SELECT id, rank() OVER (PARTITION BY grade ORDER BY price DESC) FROM item",
         "WITH RECURSIVE up AS (SELECT 1 AS n UNION SELECT id FROM item, up WHERE id = n * 2) SELECT * FROM up",
         "SELECT item FROM sale EXCEPT SELECT id FROM item WHERE grade = 'low'",
+        "SELECT a.id, sum(a.price) FROM item a JOIN item b ON a.id = b.id WHERE a.id = 3 GROUP BY 1 ORDER BY 2",
+        "SELECT id FROM item WHERE CASE WHEN id > 1000 THEN id = (SELECT day FROM sale) ELSE true END",
         "SELECT tableoid::regclass::text, count(DISTINCT ctid) FROM item GROUP BY 1",
     ]:
         shop.everywhere(sql)
@@ -172,6 +174,34 @@ def test_values_of_every_form_cross_unchanged(oracle):
     oracle.everywhere("SELECT id, (p).p::text, j, b, n, i::text FROM odd WHERE i @> 60")
 
 
+def test_names_of_objects_compare_alike_at_every_site(shop):
+    shop.run("CREATE TEMP TABLE takes_oids (a text)", site=2)
+    shop.run("CREATE TABLE named (); CREATE DOMAIN names AS regclass[]")
+    shop.run("CREATE TABLE audit (id int PRIMARY KEY, subject regclass, others names)")
+    shop.run("""INSERT INTO audit SELECT g, ('{named, item, audit}'::regclass[])[g % 3 + 1], '{named}'
+                FROM generate_series(1, 90) g""")
+    shop.spread("audit")
+    for sql in ["SELECT id FROM audit WHERE subject = 'named'::regclass",
+                "SELECT id FROM audit WHERE subject::bigint = 'named'::regclass::bigint AND id = 90",
+                "SELECT max(subject)::regclass::text FROM audit",
+                "SELECT id FROM audit WHERE 'named'::regclass = ANY (others)",
+                "SELECT subject::text FROM audit ORDER BY audit.subject"]:
+        shop.everywhere(sql, ordered="ORDER BY" in sql)
+    shop.run("DELETE FROM audit WHERE subject = 'named'::regclass RETURNING id")
+
+
+def test_a_sample_is_drawn_from_every_node(shop):
+    shop.everywhere("SELECT * FROM item TABLESAMPLE SYSTEM (100) WHERE id > 5")
+    shop.everywhere("SELECT count(*) FROM item TABLESAMPLE BERNOULLI (0)")
+    assert shop.fails("SELECT * FROM item TABLESAMPLE BERNOULLI (101)") == "2202H"
+    repeatable = "SELECT id FROM item TABLESAMPLE BERNOULLI (50) REPEATABLE (7) ORDER BY id"
+    samples = [column(shop.connection(site), repeatable) for site in shop.cluster.sites]
+    assert samples == 3 * samples[:1] and 20 < len(samples[0]) < 100
+    passes = "SELECT array_agg(id ORDER BY id) FROM (VALUES (1), (2)) v (n), item TABLESAMPLE BERNOULLI (50) GROUP BY n"
+    first, second = column(shop.connection(2), passes)
+    assert first == second
+
+
 def test_local_only_shows_each_site_its_part(shop, cluster):
     counts = []
     for site in cluster.sites:
@@ -192,8 +222,7 @@ def test_sizes_cover_the_whole_table(shop, cluster):
 
 
 def test_what_cannot_be_right_is_refused(shop):
-    for sql in ["SELECT * FROM item TABLESAMPLE SYSTEM (50)", "SELECT xmin FROM item",
-                "INSERT INTO item (id) VALUES (500) RETURNING xmin",
+    for sql in ["SELECT xmin FROM item", "INSERT INTO item (id) VALUES (500) RETURNING xmin",
                 "INSERT INTO item (id) VALUES (500) RETURNING ctid"]:
         with pytest.raises(psycopg.errors.FeatureNotSupported):
             shop.connection(2).execute(sql)

@@ -28,6 +28,18 @@ T* cast_node(Node* node) {
   return reinterpret_cast<T*>(node);
 }
 
+// The executor's own parameters may stand for subqueries, which run when they are first needed.
+bool cannot_fail(Node* node) {
+  if (const auto* parameter = NODE_AS(Param, node)) return parameter->paramkind == PARAM_EXTERN;
+  return IsA(node, Const) || IsA(node, Var) || IsA(node, SQLValueFunction);
+}
+
+// Each site numbers its objects differently. A text search configuration's name is safe, and too common to lose.
+bool depends_on_oids(Node* node) {
+  const Oid type = exprType(node);
+  return !(type == REGCONFIGOID && IsA(node, Const)) && RowCodec::renumbers(type);
+}
+
 }  // namespace
 
 // The arguments of one call, and the collation that a parser will give it.
@@ -152,8 +164,8 @@ MaybeSql ExpressionWriter::write_parameter(Node* constant) {
 
 MaybeSql ExpressionWriter::write_node(Node* node) {
   call(check_stack_depth);
-  const bool cannot_fail = IsA(node, Const) || IsA(node, Param) || IsA(node, Var) || IsA(node, SQLValueFunction);
-  if ((cannot_fail || !conditional_) && is_constant(node)) return write_parameter(node);
+  if (depends_on_oids(node)) return std::nullopt;
+  if ((!conditional_ || cannot_fail(node)) && is_constant(node)) return write_parameter(node);
   switch (nodeTag(node)) {
     case T_Var:
       return write_column(cast_node<Var>(node));

@@ -116,12 +116,16 @@ void add_sorted_path(PlannerInfo* root, RelOptInfo* table, const Path& unsorted)
 }  // namespace
 
 void replace_scan_paths(PlannerInfo* root, RelOptInfo* table, RangeTblEntry* range) {
-  if (range->tablesample != nullptr) throw unsupported("TABLESAMPLE");
   const List* local_paths = std::exchange(table->pathlist, NIL);
   table->partial_pathlist = NIL;
   for (const Path* local : each<Path>(local_paths)) {
     add_site_path(root, table, *local);
     if (root->query_pathkeys != NIL && local->param_info == nullptr) add_sorted_path(root, table, *local);
+  }
+  if (range->tablesample == nullptr) return;
+  // The nodes would draw another sample for each pass of a join.
+  for (Path* path : each<Path>(std::exchange(table->pathlist, NIL))) {
+    call([=] { table->pathlist = lappend(table->pathlist, create_material_path(table, path)); });
   }
 }
 

@@ -6,7 +6,9 @@
 #include "pg/plan/key_conditions.hpp"
 
 extern "C" {
+#include "optimizer/clauses.h"
 #include "optimizer/restrictinfo.h"
+#include "utils/fmgroids.h"
 }
 
 namespace spindle::pg {
@@ -22,6 +24,7 @@ std::string clause(const char* keyword, const std::vector<std::string>& parts, s
 
 ScanWriter::ScanWriter(PlannerInfo* root, RelOptInfo* table, const List* restrictions)
     : table_(table), relid_(root->simple_rte_array[table->relid]->relid) {
+  if (const TableSampleClause* sample = root->simple_rte_array[table->relid]->tablesample) sample_by(*sample);
   for (RestrictInfo* restriction : each<RestrictInfo>(restrictions)) {
     if (restriction->pseudoconstant) continue;  // PostgreSQL tests these above the scan.
     // A condition that could leak must not see rows before row security has.
@@ -31,6 +34,20 @@ ScanWriter::ScanWriter(PlannerInfo* root, RelOptInfo* table, const List* restric
     List*& list = sql ? sent_ : kept_;
     list = call([&] { return lappend(list, restriction->clause); });
   }
+}
+
+// The built-in methods take a share of the rows, so the nodes' samples together are a sample of the table.
+void ScanWriter::sample_by(const TableSampleClause& sample) {
+  const bool takes_share = sample.tsmhandler == F_BERNOULLI || sample.tsmhandler == F_SYSTEM;
+  if (!takes_share) throw unsupported("a sampling method other than SYSTEM or BERNOULLI");
+  const auto argument = [this](Node* value) {
+    const auto sql = write(value);
+    if (!sql) throw unsupported("a volatile or correlated argument of TABLESAMPLE");
+    return sql->text;
+  };
+  sample_ = fmt::format(" TABLESAMPLE {} ({})", sample.tsmhandler == F_BERNOULLI ? "BERNOULLI" : "SYSTEM",
+                        argument(static_cast<Node*>(linitial(sample.args))));
+  if (sample.repeatable != nullptr) sample_ += fmt::format(" REPEATABLE ({})", argument(as_node(sample.repeatable)));
 }
 
 MaybeSql ScanWriter::write_column(const Var* column) {
@@ -63,6 +80,7 @@ bool ScanWriter::add_sort_key(const PathKey* key) {
   for (const EquivalenceMember* member : each<EquivalenceMember>(equals->ec_members)) {
     if (!bms_equal(member->em_relids, table_->relids)) continue;
     Node* value = as_node(member->em_expr);
+    if (call([=] { return contain_agg_clause(value); })) continue;
     // The planner labels an enum anyenum, and so on.
     if (auto* label = NODE_AS(RelabelType, value); label != nullptr && IsPolymorphicType(label->resulttype)) {
       value = as_node(label->arg);
@@ -111,9 +129,9 @@ size_t ScanWriter::likely_node_count() {
 
 CustomScan* ScanWriter::make_plan(bool partial_aggregates) {
   finish(step_,
-         fmt::format("SELECT {} FROM ONLY {} {}{}{}{}{}", fmt::join(columns_, ", "), RelationName::of(relid_).quoted(),
-                     kAlias, clause("WHERE", conditions_, " AND "), clause("GROUP BY", groups_),
-                     clause("ORDER BY", order_), limit_),
+         fmt::format("SELECT {} FROM ONLY {} {}{}{}{}{}{}", fmt::join(columns_, ", "),
+                     RelationName::of(relid_).quoted(), kAlias, sample_, clause("WHERE", conditions_, " AND "),
+                     clause("GROUP BY", groups_), clause("ORDER BY", order_), limit_),
          partial_aggregates);
   step_.tables = {describe_use(relid_, table_->relid, call([this] { return list_concat_copy(sent_, kept_); }), *this)};
   return make_site_scan(step_, values(), partial_aggregates ? NIL : sent_);

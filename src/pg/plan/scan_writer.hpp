@@ -36,6 +36,7 @@ class ScanWriter final : public ExpressionWriter {
  private:
   bool is_own(const Var* column) override { return static_cast<Index>(column->varno) == table_->relid; }
   MaybeSql write_column(const Var* column) override;
+  void sample_by(const TableSampleClause& sample);
   uint32_t add_column(std::string text, Oid type, AttrNumber target);
   bool add_sort_key(const PathKey* key);
 
@@ -45,7 +46,7 @@ class ScanWriter final : public ExpressionWriter {
   List* sent_ = NIL;
   List* kept_ = NIL;
   std::vector<std::string> columns_, conditions_, groups_, order_;
-  std::string limit_;
+  std::string sample_, limit_;
 };
 
 }  // namespace spindle::pg

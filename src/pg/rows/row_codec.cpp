@@ -7,13 +7,13 @@
 extern "C" {
 #include "access/detoast.h"
 #include "access/transam.h"
+#include "utils/typcache.h"
 }
 
 namespace spindle::pg {
 namespace {
 
-// Whether a stored value of the type (not a domain) may hold an OID that means something else at another site.
-bool holds_oids(Oid type) {
+bool is_object_name(Oid type) {
   switch (type) {
     case REGCLASSOID:
     case REGCOLLATIONOID:
@@ -29,8 +29,27 @@ bool holds_oids(Oid type) {
     case ACLITEMOID:
       return true;
     default:
-      break;
+      return false;
   }
+}
+
+bool contains_object_name(Oid type) {
+  if (type == InvalidOid) return false;
+  if (type < FirstUnpinnedObjectId) return is_object_name(type) || is_object_name(get_element_type(type));
+  type = getBaseType(type);
+  if (const Oid table = get_typ_typrelid(type)) {
+    TupleDesc fields = lookup_rowtype_tupdesc_copy(get_rel_type_id(table), -1);
+    for (int i = 0; i < fields->natts; ++i) {
+      if (contains_object_name(TupleDescAttr(fields, i)->atttypid)) return true;
+    }
+  }
+  return is_object_name(type) || contains_object_name(get_element_type(type)) ||
+         contains_object_name(get_range_subtype(type)) || contains_object_name(get_multirange_range(type));
+}
+
+// Whether a stored value of the type (not a domain) may hold an OID that means something else at another site.
+bool holds_oids(Oid type) {
+  if (is_object_name(type)) return true;
   const bool built_in = type < FirstUnpinnedObjectId;
   if (const Oid element = get_element_type(type); element != InvalidOid) return !built_in || holds_oids(element);
   const char kind = get_typtype(type);
@@ -61,6 +80,10 @@ RowCodec::RowCodec(std::span<const Oid> types) {
 bool RowCodec::can_carry(Oid type) {
   return type == VOIDOID || (type != RECORDARRAYOID && type != PG_NODE_TREEOID &&
                              call([=] { return get_typtype(type); }) != TYPTYPE_PSEUDO);
+}
+
+bool RowCodec::renumbers(Oid type) {
+  return call([=] { return contains_object_name(type); });
 }
 
 RowCodec::Column RowCodec::describe(Oid type) {

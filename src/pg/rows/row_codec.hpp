@@ -20,6 +20,8 @@ class RowCodec {
 
   // Whether values of a type can cross at all: anonymous records cannot.
   static bool can_carry(Oid type);
+  // Whether a value crosses as an object's name, as a regclass does, and has another number and order there.
+  static bool renumbers(Oid type);
 
   // Both allocate in the current memory context.
   void write(const Datum* values, const bool* nulls, core::Writer& out) const;
