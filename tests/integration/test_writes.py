@@ -2,6 +2,7 @@
 import concurrent.futures
 
 import psycopg
+import psycopg.sql
 import pytest
 
 from support import rows, value, wait_until
@@ -104,6 +105,33 @@ def test_foreign_keys(stock):
     ], table="part")
 
 
+def test_local_only_cannot_pass_over_a_foreign_key(stock):
+    stock.run("CREATE TABLE part (id int PRIMARY KEY, stock int REFERENCES stock)")
+    stock.run("INSERT INTO part SELECT g, 910 - g * 10 FROM generate_series(1, 90) g")
+    stock.spread("part")
+    for site in stock.cluster.sites:
+        alone = stock.cluster.connect(site, options=f"-c sd.local_only=on -c search_path={stock.schema}")
+        with pytest.raises(psycopg.errors.FeatureNotSupported):
+            alone.execute("DELETE FROM stock WHERE id = (SELECT min(id) FROM stock)")
+
+
+def test_a_subscription_cannot_store_rows_at_the_wrong_node(make_cluster):
+    cluster = make_cluster(sites=2, settings={"sd.segment_capacity": 20, "wal_level": "logical"})
+    subscriber, publisher = cluster.connect(), cluster.connect(dbname="postgres")
+    for connection in subscriber, publisher:
+        connection.execute("CREATE TABLE fed (id int PRIMARY KEY)")
+    subscriber.execute("INSERT INTO fed SELECT generate_series(1, 40)")
+    cluster.settle()
+    publisher.execute("CREATE PUBLICATION feed FOR TABLE fed")
+    publisher.execute("SELECT pg_create_logical_replication_slot('feed', 'pgoutput')")
+    source = psycopg.conninfo.make_conninfo(cluster.url(), dbname="postgres")
+    subscriber.execute(psycopg.sql.SQL("CREATE SUBSCRIPTION feed CONNECTION {} PUBLICATION feed "
+                                       "WITH (create_slot = false, copy_data = false)").format(source))
+    publisher.execute("INSERT INTO fed VALUES (0), (41)")
+    wait_until(lambda: "a subscription is not supported" in "".join(cluster.recent_logs().values()), "the refusal")
+    assert value(subscriber, "SELECT count(*) FROM fed") == 40
+
+
 def test_savepoints(stock):
     for sql in ["BEGIN", "UPDATE stock SET n = 1 WHERE id = 10", "SAVEPOINT a", "SAVEPOINT b",
                 "UPDATE stock SET n = 2 WHERE id > 400", "RELEASE b", "SAVEPOINT c", "DELETE FROM stock",
@@ -125,12 +153,36 @@ def test_queued_rows_outlive_a_savepoint_in_a_function(stock):
     stock.everywhere("SELECT * FROM stock")
 
 
+def test_moved_rows_are_indexed_as_the_owner_alone(oracle, role):
+    oracle.run(f"GRANT CREATE ON SCHEMA {oracle.schema} TO {role}")
+    oracle.run(f"""SET ROLE {role};
+        CREATE FUNCTION one() RETURNS int IMMUTABLE LANGUAGE plpgsql
+            AS $$BEGIN ASSERT current_user = '{role}', 'run as ' || current_user; RETURN 1; END$$;
+        CREATE TABLE owned (id int PRIMARY KEY);
+        CREATE INDEX ON owned ((id + one()));
+        INSERT INTO owned SELECT generate_series(1, 60);
+        RESET ROLE""")
+    oracle.spread("owned")
+
+
 def test_a_table_without_a_key(oracle):
     oracle.run("CREATE TABLE log (id int, line text)")
     oracle.run("INSERT INTO log SELECT g % 30, 'line' FROM generate_series(1, 90) g", site=2)
     oracle.spread("log")
     run_from_each_site_in_turn(oracle, ["UPDATE log SET id = id + 1", "INSERT INTO log SELECT * FROM log",
                                         "DELETE FROM log WHERE id % 2 = 0 AND random() < 2 RETURNING *"], table="log")
+
+
+def test_a_foreign_key_follows_a_row_to_another_partition_and_node(oracle):
+    oracle.run("CREATE TABLE whole (id int, side int, PRIMARY KEY (id, side)) PARTITION BY LIST (side)")
+    for side in 0, 1:
+        oracle.run(f"CREATE TABLE side{side} PARTITION OF whole FOR VALUES IN ({side})")
+    oracle.run("CREATE TABLE link (id int, side int, FOREIGN KEY (id, side) REFERENCES whole ON UPDATE CASCADE)")
+    oracle.run("INSERT INTO whole SELECT g, g % 2 FROM generate_series(1, 100) g; INSERT INTO link TABLE whole")
+    oracle.spread("side0", "side1")
+    for site in oracle.cluster.sites:
+        oracle.run("UPDATE whole SET side = 1 - side, id = id + 1000", site=site)
+        oracle.run("TABLE link", site=site)
 
 
 def test_rows_move_between_partitions(oracle):
@@ -143,13 +195,17 @@ def test_rows_move_between_partitions(oracle):
                                         "UPDATE event SET id = id - 1003 WHERE id > 1700"], table="event")
 
 
-@pytest.mark.parametrize("change", ["n = n + 1", "n = n + 1 + 0 * random()"], ids=["shipped", "general"])
+@pytest.mark.parametrize("change", [
+    "n = n + 1 WHERE n < 600",
+    "n = n + 1 + 0 * random() WHERE n < 600",
+    "n = stock.n + 1 FROM stock other WHERE other.id = 910 - stock.id AND stock.n < 600 AND other.twice > 0",
+], ids=["shipped", "general", "joined"])
 def test_a_writer_waits_and_rechecks(stock, cluster, change):
     first, second, watcher = stock.connection(1), stock.connection(2), stock.connection(3)
     first.execute("BEGIN")
     first.execute("UPDATE stock SET n = CASE WHEN id % 20 = 0 THEN 1000 ELSE 500 END")
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        waiting = pool.submit(second.execute, f"UPDATE stock SET {change} WHERE n < 600")
+        waiting = pool.submit(second.execute, f"UPDATE stock SET {change}")
         wait_until(lambda: any(value(cluster.connect(site), "SELECT count(*) FROM pg_locks WHERE NOT granted")
                                for site in cluster.sites), "the second writer to wait")
         first.execute("COMMIT")

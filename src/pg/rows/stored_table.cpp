@@ -17,7 +17,6 @@ StoredTable::StoredTable(Oid relid)
         const Scoped in{CurrentMemoryContext, executor_->es_query_cxt};
         auto* target = makeNode(ResultRelInfo);
         InitResultRelInfo(target, relation_.get(), 0, nullptr, 0);
-        ExecOpenIndices(target, false);
         return target;
       })) {}
 
@@ -26,6 +25,13 @@ StoredTable::~StoredTable() {
   ExecCloseIndices(target_);
   ExecResetTupleTable(executor_->es_tupleTable, false);
   FreeExecutorState(executor_);
+}
+
+// Opening an index may run its expressions, so it waits until the caller acts as the right role.
+void StoredTable::open_indexes() {
+  if (std::exchange(indexes_open_, true)) return;
+  const Scoped in{CurrentMemoryContext, executor_->es_query_cxt};
+  call([this] { ExecOpenIndices(target_, false); });
 }
 
 TupleTableSlot* StoredTable::make_slot() {
@@ -62,6 +68,7 @@ std::pair<bool, ItemPointerData> StoredTable::insert_unless_in_conflict(std::str
   TupleTableSlot* row = make_slot();
   core::Reader in{values};
   codec_.read(in, row);
+  open_indexes();
   List* indexes = NIL;
   call([&] {
     ExecMaterializeSlot(row);
@@ -96,6 +103,7 @@ void StoredTable::index(TupleTableSlot* row, bool only_summarizing) {
 }
 
 void StoredTable::add_index_entries(TupleTableSlot* row, bool only_summarizing, bool* conflict, List* arbiters) {
+  open_indexes();
   if (target_->ri_NumIndices == 0) return;
   const Scoped in{CurrentMemoryContext, call([this] { return GetPerTupleMemoryContext(executor_); })};
   const List* in_doubt =

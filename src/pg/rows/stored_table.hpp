@@ -32,12 +32,14 @@ class StoredTable {
   void index(TupleTableSlot* row, bool only_summarizing = false);
 
  private:
+  void open_indexes();
   void add_index_entries(TupleTableSlot* row, bool only_summarizing, bool* conflict, List* arbiters);
 
   OpenRelation relation_;
   RowCodec codec_;
   EState* executor_;
   ResultRelInfo* target_;
+  bool indexes_open_ = false;
   std::vector<TupleTableSlot*> batch_;
   int exceptions_ = std::uncaught_exceptions();
 };

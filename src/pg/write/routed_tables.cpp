@@ -84,6 +84,8 @@ std::vector<std::string> conflict_arbiters(Relation table, const TupleTableSlot*
   return names;
 }
 
+bool rows_may_change_partition() { return std::ranges::any_of(statements, &RoutedWrites::changes_partitions); }
+
 void release_idle_tables() {
   if (held.empty()) return;
   release_if([](Oid relid, const HeldTable& table) { return *table.claims == 0 && !AfterTriggerPendingOnRel(relid); });

@@ -23,14 +23,21 @@ class RoutedWrites {
   void set_executor(const EState* executor) { executor_ = executor; }
   [[nodiscard]] const EState* executor() const { return executor_; }
 
+  void allow_partition_changes() { changes_partitions_ = true; }
+  [[nodiscard]] bool changes_partitions() const { return changes_partitions_; }
+
  private:
   const TableAmRoutine* proxy_;
   const EState* executor_ = nullptr;
+  bool changes_partitions_ = false;
   std::vector<std::shared_ptr<int>> claims_;  // Shared, since after an abort this object may outlive the table's hold.
 };
 
 // The indexes that the running ON CONFLICT consults for this row: none for all.
 std::vector<std::string> conflict_arbiters(Relation table, const TupleTableSlot* row);
+
+// Whether a row that is inserted now may be one that an update takes from another partition.
+bool rows_may_change_partition();
 
 // Lets go of the tables that nothing needs any more. DDL refuses a table that is open, and builds indexes on heap only.
 void release_idle_tables();

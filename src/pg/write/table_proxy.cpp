@@ -22,7 +22,9 @@ void stored_elsewhere(Relation table, TupleTableSlot* row, const ItemPointerData
 // Row triggers look at each row, or for it, before the next.
 bool may_wait_in_queue(Relation table) {
   const TriggerDesc* triggers = table->trigdesc;
-  return triggers == nullptr || (!triggers->trig_insert_before_row && !triggers->trig_insert_after_row);
+  if (triggers == nullptr) return true;
+  if (triggers->trig_update_after_row && rows_may_change_partition()) return false;
+  return !triggers->trig_insert_before_row && !triggers->trig_insert_after_row;
 }
 
 // Returns false if the row belongs here instead.
@@ -121,8 +123,22 @@ TM_Result lock(Relation table, ItemPointer tid, Snapshot snapshot, TupleTableSlo
   return entry([=] { return remote_row::lock(table, tid, row, command, mode, policy, flags, failure); });
 }
 
+// To recheck a join, PostgreSQL fetches into the scan's own slot, which cannot hold a row in a buffer as heap's does.
+bool fetch_here(Relation table, ItemPointer tid, Snapshot snapshot, TupleTableSlot* row) {
+  if (TTS_IS_BUFFERTUPLE(row)) return heap().tuple_fetch_row_version(table, tid, snapshot, row);
+  TupleTableSlot* stored = table_slot_create(table, nullptr);
+  const bool found = heap().tuple_fetch_row_version(table, tid, snapshot, stored);
+  if (found) {
+    ExecCopySlot(row, stored);
+    row->tts_tid = stored->tts_tid;
+    row->tts_tableOid = stored->tts_tableOid;
+  }
+  ExecDropSingleTupleTableSlot(stored);
+  return found;
+}
+
 bool fetch(Relation table, ItemPointer tid, Snapshot snapshot, TupleTableSlot* row) {
-  if (!is_remote(tid)) return heap().tuple_fetch_row_version(table, tid, snapshot, row);
+  if (!is_remote(tid)) return fetch_here(table, tid, snapshot, row);
   return entry([=] { return remote_row::fetch(table, *tid, snapshot, row); });
 }
 

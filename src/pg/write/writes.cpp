@@ -1,9 +1,11 @@
 #include "pg/write/writes.hpp"
 
 #include "pg/base/handles.hpp"
+#include "pg/base/names.hpp"
 #include "pg/base/settings.hpp"
 #include "pg/catalog/nodes.hpp"
 #include "pg/catalog/tables.hpp"
+#include "pg/compat.hpp"
 #include "pg/txn/snapshots.hpp"
 #include "pg/write/index_proxy.hpp"
 #include "pg/write/inserts.hpp"
@@ -12,6 +14,7 @@
 extern "C" {
 #include "catalog/pg_inherits.h"
 #include "parser/parsetree.h"
+#include "replication/logicalworker.h"
 #include "tcop/utility.h"
 }
 
@@ -26,6 +29,10 @@ using Routes = std::unique_ptr<RoutedWrites>;
 
 void route(Oid relid, Routes& routes) {
   if (storage_of(relid) != Storage::kSpread) return;
+  // Only a foreign key's own queries run in this mode.
+  if (settings.local_only && InNoForceRLSOperation()) {
+    throw unsupported("enforcing a foreign key with sd.local_only on").detail("It would miss other nodes' rows.");
+  }
   check_isolation_level();
   if (!routes) routes = std::make_unique<RoutedWrites>(table_proxy());
   routes->add(relid);
@@ -49,6 +56,7 @@ void route_modification(const Plan* plan, const PlannedStmt* statement, Routes& 
     return;
   const RangeTblEntry* root = rt_fetch(modification->rootRelation, statement->rtable);
   route_target(root->relid, root->relkind, routes);
+  if (routes) routes->allow_partition_changes();
 }
 
 void route_statement(const QueryDesc* query) {
@@ -102,8 +110,21 @@ void end_level(int level) {
   forget_conflict();
 }
 
+// A subscription's worker stores rows here without starting an executor. Its locks tell where it has been.
+void check_subscribed_tables() {
+  if (!is_scalable_database()) return;
+  for (const Oid relid : scalable_tables()) {
+    if (compat::holds_relation_lock(relid, RowExclusiveLock) && storage_of(relid) == Storage::kSpread) {
+      throw unsupported("a subscription").detail(fmt::format(R"(It writes "{}".)", RelationName::of(relid).name));
+    }
+  }
+}
+
 void on_transaction_event(XactEvent event, void* /*unused*/) {
-  if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE || event == XACT_EVENT_ABORT) end_level(1);
+  const bool commits = event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE;
+  if (commits && IsLogicalWorker() && GetTopTransactionIdIfAny() != InvalidTransactionId)
+    entry(check_subscribed_tables);
+  if (commits || event == XACT_EVENT_ABORT) end_level(1);
 }
 
 void on_savepoint_event(SubXactEvent event, SubTransactionId /*id*/, SubTransactionId /*parent*/, void* /*unused*/) {
