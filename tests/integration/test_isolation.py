@@ -232,9 +232,9 @@ def test_repeatable_read_sees_its_own_rows_where_they_now_belong(bank):
         assert session.execute(f"UPDATE account SET balance = 2 WHERE id = {key}").rowcount == 1
         assert value(session, f"{SUM} WHERE id BETWEEN {key} AND {key}") == 2
     assert value(session, "SELECT count(*) FROM account") == ACCOUNTS
-    with pytest.raises(errors.SerializationFailure):  # These have no plan for a key at two nodes.
-        for key in range(1, ACCOUNTS + 1):
-            assert value(session, f"{SUM} WHERE id = {key}") == (BALANCE if key % 2 else 2)
+    for key in range(1, ACCOUNTS + 1):
+        for query in (SUM, "SELECT balance FROM account"):
+            assert value(session, f"{query} WHERE id = {key}") == (BALANCE if key % 2 else 2)
 
 
 def test_read_committed_writer_follows_rows_that_moved(bank):

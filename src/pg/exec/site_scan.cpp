@@ -119,10 +119,6 @@ void SiteScan::open() {
 }
 
 void SiteScan::open_fallback() {
-  // The step names one key. That lies at two nodes only for a snapshot from before a move.
-  if (plan_->custom_plans == NIL) {
-    throw Error{ERRCODE_T_R_SERIALIZATION_FAILURE, "could not serialize access due to a concurrent move of rows"};
-  }
   const Scoped in{CurrentMemoryContext, executor_->es_query_cxt};
   call([this] {
     fallback_ = ExecInitNode(static_cast<Plan*>(linitial(plan_->custom_plans)), executor_, flags_);

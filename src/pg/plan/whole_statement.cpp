@@ -131,16 +131,23 @@ std::optional<Step> write_step(Query* query, QueryWriter& writer) {
     step.tables.push_back(describe_use(table.relid, table.varno, conditions, writer));
   }
   step.whole_statement = true;
-  step.needs_one_node = query->commandType == CMD_SELECT;
   step.access = query->commandType == CMD_SELECT && query->rowMarks == NIL ? Access::kRead : Access::kWrite;
   return step;
 }
 
+bool treats_rows_singly(const Query* query) {
+  return !query->hasAggs && !query->hasWindowFuncs && query->groupClause == NIL && query->groupingSets == NIL &&
+         query->havingQual == nullptr && query->distinctClause == NIL && query->sortClause == NIL &&
+         query->limitCount == nullptr && query->limitOffset == nullptr;
+}
+
+// Even one key can be at two nodes: where an old snapshot has it, and where this transaction has inserted it since.
 bool needs_no_fallback(const Query* query, const Step& step) {
   const TableUse& table = step.tables.front();
   if (query->commandType != CMD_SELECT) return stays_within_each_node(query, table.relid);
   return list_length(query->rtable) == 1 && linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RELATION &&
-         !query->hasSubLinks && fixes_key_prefix(table, image_of(table.relid)->key().size());
+         !query->hasSubLinks && treats_rows_singly(query) &&
+         fixes_key_prefix(table, image_of(table.relid)->key().size());
 }
 
 }  // namespace
@@ -151,6 +158,7 @@ PlannedStmt* plan_whole_statement(Query* query, const std::function<PlannedStmt*
   auto step = write_step(query, writer);
   if (!step) return nullptr;
   const bool alone = needs_no_fallback(query, *step);
+  step->needs_one_node = !alone;
   if (!alone && (step->access != Access::kRead || !may_be_at_one_node(*step))) return nullptr;
 
   std::vector<TargetEntry*> columns;
