@@ -190,6 +190,12 @@ def test_names_of_objects_compare_alike_at_every_site(shop):
     shop.run("DELETE FROM audit WHERE subject = 'named'::regclass RETURNING id")
 
 
+def test_a_split_table_is_never_read_in_parallel_mode(shop):
+    shop.run("SELECT set_config(name, 'on', false) FROM pg_settings "
+             "WHERE name IN ('force_parallel_mode', 'debug_parallel_query')")
+    shop.run("SELECT count(*) FROM item")
+
+
 def test_a_sample_is_drawn_from_every_node(shop):
     shop.everywhere("SELECT * FROM item TABLESAMPLE SYSTEM (100) WHERE id > 5")
     shop.everywhere("SELECT count(*) FROM item TABLESAMPLE BERNOULLI (0)")

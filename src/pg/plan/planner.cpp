@@ -37,7 +37,10 @@ bool reads_spread_table(const PlannedStmt* statement) {
 PlannedStmt* plan(Query* query, const char* text, int options, ParamListInfo parameters) {
   const auto plan_with = [&](Query* planned, int chosen_options) {
     const auto planner = next_planner != nullptr ? next_planner : standard_planner;
-    return call([&] { return planner(planned, text, chosen_options, parameters); });
+    PlannedStmt* made = call([&] { return planner(planned, text, chosen_options, parameters); });
+    // Parallel mode may have been chosen before the spread table was met. A Gather then runs without workers.
+    if (made->parallelModeNeeded && reads_spread_table(made)) made->parallelModeNeeded = false;
+    return made;
   };
   if (settings.local_only || !is_scalable_database()) return plan_with(query, options);
 

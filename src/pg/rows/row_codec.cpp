@@ -144,7 +144,8 @@ Datum RowCodec::read_value(const Column& column, core::Reader& in) {
   if (column.form == Form::kByValue) {
     Datum stored = 0;
     std::memcpy(&stored, in.take(column.length).data(), column.length);
-    return fetch_att(&stored, true, column.length);
+    const void* place = &stored;
+    return fetch_att(place, true, column.length);
   }
   const std::string_view bytes = column.form == Form::kFixed ? in.take(column.length) : in.get<std::string_view>();
   auto* copy = static_cast<char*>(palloc(bytes.size() + 1));  // For alignment, and a text's terminator.

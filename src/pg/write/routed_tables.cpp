@@ -78,6 +78,7 @@ std::vector<std::string> conflict_arbiters(Relation table, const TupleTableSlot*
   }
   if (chosen == nullptr) throw Error{ERRCODE_INTERNAL_ERROR, "ON CONFLICT runs outside the statement that routes it"};
   std::vector<std::string> names;
+  names.reserve(list_length(chosen->ri_onConflictArbiterIndexes));
   for (int i = 0; i < list_length(chosen->ri_onConflictArbiterIndexes); ++i) {
     names.emplace_back(call([=] { return get_rel_name(list_nth_oid(chosen->ri_onConflictArbiterIndexes, i)); }));
   }
