@@ -25,12 +25,4 @@ struct GlobalId {
   static auto fields(auto& self) { return std::tie(self.origin, self.boot, self.xid); }
 };
 
-enum class Outcome : uint8_t { kUndecided, kCommitted, kAborted };
-
-// What an origin answers. `running` must be found out first: a transaction's decision appears as it stops running.
-constexpr Outcome outcome_of(bool running, bool has_decision) {
-  if (has_decision) return Outcome::kCommitted;
-  return running ? Outcome::kUndecided : Outcome::kAborted;
-}
-
 }  // namespace spindle::core

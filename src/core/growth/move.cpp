@@ -69,6 +69,13 @@ bool apply(const Move& move, const Increment& increment, int64_t moved, Placemen
   return placement.keyed() ? apply_keyed(move, increment, placement) : apply_keyless(move, increment, moved, placement);
 }
 
+std::vector<NodeId> nodes_involved(const Move& move, const Placement& placement) {
+  std::vector<NodeId> nodes{placement.home, move.source, move.destination};
+  std::ranges::sort(nodes);
+  nodes.erase(std::ranges::unique(nodes).begin(), nodes.end());
+  return nodes;
+}
+
 void gather_at(NodeId node, Placement& placement) {
   std::vector<NodeId> changed;
   if (!placement.wholly_at(node)) {

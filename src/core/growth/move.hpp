@@ -54,6 +54,9 @@ struct Increment {
 // Makes the next version of the placement, and returns whether it finishes the move. `moved` includes the increment.
 bool apply(const Move& move, const Increment& increment, int64_t moved, Placement& placement);
 
+// Where each increment records its placement, in order of id.
+std::vector<NodeId> nodes_involved(const Move& move, const Placement& placement);
+
 // Makes the next version, in which every row is at one node.
 void gather_at(NodeId node, Placement& placement);
 

@@ -36,9 +36,7 @@ Admission admit(const AdmissionRequest& request, Snapshot own) {
   }
   Snapshot snapshot =
       own != nullptr ? call([=] { return RegisterSnapshot(own); }) : register_snapshot(request.snapshot, tables);
-  // A writer must also be right about the present: rows that its snapshot sees here may have left. Under a
-  // transaction's snapshot, it finds those changed, and fails as it would after any other change.
-  const bool needs_present = writes && request.snapshot.reading != Reading::kOfTransaction;
+  const bool needs_present = core::needs_present_placement(request.snapshot.reading, writes);
   const NodeId self = this_node();
   for (uint32_t i = 0; i < tables.size(); ++i) {
     const auto& stamp = request.claims[i].stamp;

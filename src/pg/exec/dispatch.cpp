@@ -140,13 +140,6 @@ class Dispatcher {
     return !correction;
   }
 
-  // Whether the step may read later than its statement does, rather than go where the rows were then.
-  [[nodiscard]] bool follows_rows() const {
-    const Reading reading = call_.snapshot.reading();
-    if (reading == Reading::kOfStatement) return call_.step.access != Access::kRead;
-    return reading != Reading::kOfTransaction;
-  }
-
   void learn(const Correction& correction) {
     const TableUse& table = call_.step.tables.at(correction.claim);
     adjust_image(table.relid, correction.placement);
@@ -155,7 +148,7 @@ class Dispatcher {
       move_wait_.reset();
       return;
     }
-    if (follows_rows()) {
+    if (core::follows_rows(call_.snapshot.reading(), call_.step.access != Access::kRead)) {
       if (std::exchange(stuck_before_, true)) move_wait_.pause(table.relid);
       call_.snapshot.renew(route_of(call_.step, call_.values).nodes);
     } else {

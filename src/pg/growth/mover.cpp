@@ -98,10 +98,7 @@ std::optional<Mover::Progress> Mover::run_increment(core::Placement placement, L
   progress.rows = increment.rows;
   logged.moved += increment.rows;
   log_progress(placement.table, logged, core::apply(move, increment, logged.moved, placement));
-  std::vector<NodeId> involved{placement.home, move.source, move.destination};
-  std::ranges::sort(involved);
-  involved.erase(std::ranges::unique(involved).begin(), involved.end());
-  publish_placement(relid_, placement, involved);
+  publish_placement(relid_, placement, core::nodes_involved(move, placement));
   return progress;
 }
 

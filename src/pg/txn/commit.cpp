@@ -1,5 +1,6 @@
 #include "pg/txn/commit.hpp"
 
+#include "core/commit/coordinator.hpp"
 #include "pg/base/faults.hpp"
 #include "pg/base/handles.hpp"
 #include "pg/base/settings.hpp"
@@ -14,10 +15,10 @@ extern "C" {
 namespace spindle::pg {
 namespace {
 
+using core::Coordinator;
 using protocol::Verb;
 
-std::vector<Link*> asked_to_prepare;
-Timestamp commit_time = 0;
+Coordinator coordinator;
 
 void commit_alone(Link& writer) {
   // A cancel could no longer stop the commit, only hide its outcome.
@@ -32,40 +33,95 @@ void commit_alone(Link& writer) {
   QueryCancelPending = false;
 }
 
-void prepare(const std::vector<Link*>& writers) {
-  const core::GlobalId id = current_global_id();
-  const std::string gid = id.to_string();
-  std::vector<NodeId> nodes;
-  std::vector<std::shared_ptr<Exchange>> votes;
-  for (Link* writer : writers) {
-    asked_to_prepare.push_back(writer);
-    nodes.push_back(writer->node());
-    votes.push_back(writer->command(Verb::kPrepare, gid));
+// Performs the coordinator's actions, and tells it what came of them.
+class Performer {
+ public:
+  void feed(const Coordinator::Event& event) {
+    for (const auto& action : coordinator.step(event)) {
+      std::visit([this](const auto& which) { this->perform(which); }, action);
+    }
   }
-  for (const auto& vote : votes) vote->result();
-  fault_point("origin.before_decision");
-  commit_time = stamp_commit(Extent::kDistributed);  // The votes brought the participants' clocks.
-  record_decision(id, nodes, commit_time);
-}
 
-std::vector<Link*> finished_writers() {
-  std::vector<Link*> writers;
+  void collect_votes() {
+    for (const auto& [link, vote] : sent_) {
+      vote->result();
+      feed(Coordinator::Prepared{link->node()});
+    }
+  }
+
+  void await_answers() noexcept {
+    for (const auto& [link, exchange] : sent_) {
+      try {
+        link->wait_for(*exchange);
+      } catch (...) {
+        link->disconnect(Error::current());
+      }
+    }
+  }
+
+ private:
+  static void perform(const Coordinator::StampLocalCommit& /*stamp*/) { stamp_commit(Extent::kLocal); }
+
+  static void perform(const Coordinator::CommitAlone& commit) { commit_alone(Link::to(commit.node)); }
+
+  void perform(const Coordinator::SendPrepare& prepare) {
+    if (!id_) id_ = current_global_id();
+    send(Link::to(prepare.node), Verb::kPrepare, id_->to_string());
+  }
+
+  void perform(const Coordinator::WriteDecision& decision) {
+    fault_point("origin.before_decision");
+    const Timestamp time = stamp_commit(Extent::kDistributed);
+    record_decision(id_.value(), decision.participants, time);
+    feed(Coordinator::DecisionWritten{time});
+  }
+
+  void perform(const Coordinator::SendFinish& finish) {
+    tell(finish.node, finish.commit_time.has_value(), [&](Link& link) {
+      if (finish.commit_time) fault_point("origin.after_decision");
+      send(link, Verb::kFinishPrepared, core::encode(finish.commit_time));
+    });
+  }
+
+  void perform(const Coordinator::Dismiss& dismiss) {
+    tell(dismiss.node, dismiss.committed, [&](Link& link) {
+      if (link.in_transaction()) dismiss.committed ? link.release() : send(link, Verb::kAbort, {});
+    });
+  }
+
+  void send(Link& link, Verb verb, std::string_view argument) {
+    sent_.emplace_back(&link, link.command(verb, argument));
+  }
+
+  // Raising is out of the question by now. A participant that cannot be told is disconnected: that rolls back what
+  // it has not prepared, and recovery finishes what it has.
+  static void tell(NodeId node, bool committed, const auto& message) noexcept {
+    Link& link = Link::to(node);
+    if (!committed) link.abandon_requests(1);
+    try {
+      message(link);
+    } catch (...) {
+      link.disconnect(Error::current());
+    }
+  }
+
+  std::optional<core::GlobalId> id_;
+  std::vector<std::pair<Link*, std::shared_ptr<Exchange>>> sent_;
+};
+
+std::vector<NodeId> finished_writers() {
+  std::vector<NodeId> writers;
   for (Link* link : Link::in_use()) {
     link->finish_requests();
-    if (link->wrote()) writers.push_back(link);
+    if (link->wrote()) writers.push_back(link->node());
   }
   return writers;
 }
 
 void before_commit() {
-  const auto writers = finished_writers();
-  if (writers.size() == 1 && GetTopTransactionIdIfAny() == InvalidTransactionId) {
-    commit_alone(*writers.front());
-  } else if (!writers.empty()) {
-    prepare(writers);
-  } else if (GetTopTransactionIdIfAny() != InvalidTransactionId) {
-    stamp_commit(Extent::kLocal);
-  }
+  Performer performer;
+  performer.feed(Coordinator::CommitRequested{finished_writers(), GetTopTransactionIdIfAny() != InvalidTransactionId});
+  performer.collect_votes();
 }
 
 void before_prepare() {
@@ -73,34 +129,17 @@ void before_prepare() {
   if (settings.participant) stamp_prepare();
 }
 
-// Raising is out of the question by now. A participant that cannot be told is disconnected: that rolls back what it
-// has not prepared, and recovery finishes what it has.
 void conclude(bool committed) noexcept {
-  std::vector<std::pair<Link*, std::shared_ptr<Exchange>>> told;
-  for (Link* link : Link::in_use()) {
-    if (!committed) link->abandon_requests(1);
-    try {
-      if (std::ranges::count(asked_to_prepare, link) > 0) {
-        if (committed) fault_point("origin.after_decision");
-        const auto outcome = committed ? std::optional{commit_time} : std::nullopt;
-        told.emplace_back(link, link->command(Verb::kFinishPrepared, core::encode(outcome)));
-      } else if (link->in_transaction() && committed) {
-        link->release();
-      } else if (link->in_transaction()) {
-        told.emplace_back(link, link->command(Verb::kAbort));
-      }
-    } catch (...) {
-      link->disconnect(Error::current());
-    }
+  Performer performer;
+  try {
+    Coordinator::Ended end{committed, {}};
+    for (const Link* link : Link::in_use()) end.participants.push_back(link->node());
+    performer.feed(std::move(end));
+  } catch (...) {  // Out of memory, before anyone was told.
+    coordinator = {};
+    for (Link* link : Link::in_use()) link->disconnect(Error::current());
   }
-  for (const auto& [link, exchange] : told) {
-    try {
-      link->wait_for(*exchange);
-    } catch (...) {
-      link->disconnect(Error::current());
-    }
-  }
-  asked_to_prepare.clear();
+  performer.await_answers();
   Link::end_transaction();
 }
 

@@ -29,9 +29,9 @@ void tell_outcome(core::Reader& request, core::Writer& reply) {
   const bool running =
       id.boot == boot->id && call([&] { return TransactionIdIsInProgress(static_cast<TransactionId>(id.xid)); });
   const auto decisions = run_sql_as_site("SELECT commit_time FROM sd.decision WHERE gid = $1", {id.to_string()});
-  Verdict verdict{core::outcome_of(running, !decisions.empty()), std::nullopt};
-  if (!decisions.empty()) verdict.commit_time = std::stoll(decisions[0][0].value());
-  reply.put(verdict);
+  std::optional<core::Timestamp> decision;
+  if (!decisions.empty()) decision = std::stoll(decisions[0][0].value());
+  reply.put(core::Verdict::of(running, decision));
 }
 const Service kOutcome{"commit.outcome", tell_outcome};
 
@@ -73,8 +73,8 @@ void record_decision(const core::GlobalId& id, std::span<const NodeId> participa
   });
 }
 
-Verdict verdict_on(const core::GlobalId& id) {
-  return core::decode<Verdict>(kOutcome.call(id.origin, core::encode(id), Stay::kNo));
+core::Verdict verdict_on(const core::GlobalId& id) {
+  return core::decode<core::Verdict>(kOutcome.call(id.origin, core::encode(id), Stay::kNo));
 }
 
 std::vector<std::string> prepared_at(NodeId node, std::chrono::milliseconds age) {

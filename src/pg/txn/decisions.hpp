@@ -1,8 +1,7 @@
 // An origin's record, in sd.decision, of the distributed transactions that it committed. No record means abort.
 #pragma once
 
-#include "core/commit/global_id.hpp"
-#include "core/snapshot/clock.hpp"
+#include "core/commit/recovery.hpp"
 #include "pg/catalog/nodes.hpp"
 
 namespace spindle::pg {
@@ -16,15 +15,8 @@ core::GlobalId current_global_id();
 // Makes the current transaction's own commit the decision.
 void record_decision(const core::GlobalId& id, std::span<const NodeId> participants, core::Timestamp time);
 
-struct Verdict {
-  core::Outcome outcome = core::Outcome::kUndecided;
-  std::optional<core::Timestamp> commit_time;
-
-  static auto fields(auto& self) { return std::tie(self.outcome, self.commit_time); }
-};
-
 // Asks the transaction's origin.
-Verdict verdict_on(const core::GlobalId& id);
+core::Verdict verdict_on(const core::GlobalId& id);
 
 // Deletes the decisions that no participant can ask for any more.
 void forget_finished_decisions();

@@ -6,16 +6,12 @@
 
 #include <tuple>
 
+#include "core/snapshot/reading.hpp"
 #include "pg/txn/moment.hpp"
 
 namespace spindle::pg {
 
-enum class Reading : uint8_t {
-  kSole,           // The statement reads nothing else, so the site takes a snapshot of its own.
-  kSoleSettled,    // The same, once what is prepared there has ended. See needs_settled_reads().
-  kOfStatement,    // At the statement's time.
-  kOfTransaction,  // At the transaction's time, which cannot be changed for a later one.
-};
+using core::Reading;
 
 // How a request names its snapshot.
 struct SnapshotRef {
