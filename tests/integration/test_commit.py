@@ -180,6 +180,7 @@ def test_a_killed_participant_learns_the_outcome(bank, point, gains):
     bank.cluster.kill(3)
     assert running.exception() is None if gains else isinstance(running.exception(), errors.ConnectionFailure)
     bank.cluster.start()
+    assert bank.balance(bank.connect(3), 3) == BALANCE + gains.get(3, 0)
     assert_gains(bank, gains)
 
 

@@ -10,6 +10,7 @@ extern "C" {
 #include "access/twophase.h"
 #include "storage/condition_variable.h"
 #include "storage/procarray.h"
+#include "utils/timestamp.h"
 #include "utils/wait_event.h"
 }
 
@@ -34,10 +35,12 @@ struct Ledger {
 
   std::array<core::CommitLog::Entry, size_t{1} << 18> ring{};
   std::optional<core::CommitLog> log;  // Made on first use, when recovery has ended.
+  TimestampTz opened_at = 0;
   std::atomic<bool> opened{false};
   std::array<Slot, 16384> slots{};
   size_t slots_used = 0;
   std::atomic<int> prepared_count{0};
+  std::atomic<bool> recovering{false};
   ConditionVariable landed{};
 };
 Shared<Ledger> ledger{"spindle ledger"};
@@ -87,8 +90,10 @@ void open_ledger() {
   for (const PGPROC& process : std::span{PreparedXactProcs, static_cast<size_t>(max_prepared_xacts)}) {
     if (TransactionIdIsNormal(process.xid) && call([&] { return TransactionIdIsInProgress(process.xid); })) {
       fill_slot({0, process.xid, process.databaseId, true}, Extent::kDistributed, true);
+      ledger->recovering = true;
     }
   }
+  ledger->opened_at = GetCurrentTimestamp();
   ledger->opened = true;
 }
 
@@ -176,6 +181,15 @@ bool has_commits_after(Timestamp time) {
 bool has_prepared_flights() {
   open_ledger();
   return ledger->prepared_count > 0;
+}
+
+bool is_recovering() {
+  constexpr int kRecoveryMs = 3000;
+  open_ledger();
+  if (ledger->recovering && TimestampDifferenceExceeds(ledger->opened_at, GetCurrentTimestamp(), kRecoveryMs)) {
+    ledger->recovering = false;
+  }
+  return ledger->recovering;
 }
 
 std::vector<Flight> flights_until(Timestamp time) {

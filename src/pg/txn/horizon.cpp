@@ -121,10 +121,20 @@ TransactionId xmin_at(Timestamp time) {
   return snapshot.xmin;
 }
 
+// Whatever goes wrong, vacuum must get on. A reader that was overlooked gets an error.
 Timestamp oldest_pin_anywhere() {
+  static bool failing = false;
   Timestamp oldest = new_timestamp();
-  for (const std::string& reply : poll(kOldestPin, all_nodes()).replies) {
-    oldest = std::min(oldest, core::decode<Timestamp>(reply));
+  try {
+    in_transaction([&] {
+      if (!is_scalable_database()) return;
+      for (const std::string& reply : poll(kOldestPin, all_nodes()).replies) {
+        oldest = std::min(oldest, core::decode<Timestamp>(reply));
+      }
+    });
+    failing = false;
+  } catch (const Error& error) {
+    if (!std::exchange(failing, true)) call([&] { error.report(LOG); });
   }
   return oldest;
 }
@@ -134,18 +144,16 @@ void keep() {
   static Timestamp released_until = 0;
   if (horizon.holder == nullptr) kHolder.wake();
   horizon.wants_waking = true;
-  bool asked = false;
-  in_transaction([&] {
-    if (!is_scalable_database()) return;
-    asked = has_commits_after(released_until);
-    if (asked) released_until = std::max(released_until, oldest_pin_anywhere());
+  const bool asks = has_commits_after(released_until);
+  if (asks) released_until = std::max(released_until, oldest_pin_anywhere());
+  in_transaction([] {
     const TransactionId xmin = xmin_at(released_until);
     const LockHeld held{horizons.lock(), LW_SHARED};
     if (PGPROC* process = horizon.holder; process != nullptr && TransactionIdPrecedes(process->xmin, xmin)) {
       process->xmin = xmin;
     }
   });
-  if (asked) pg_usleep(kRoundIntervalUs);
+  if (asks) pg_usleep(kRoundIntervalUs);
 }
 const Job kKeeper{"horizon", milliseconds{500}, keep};
 

@@ -32,7 +32,7 @@ void keep_only(std::span<const uint32_t> moments) {
 
 // Without a view, it is of the present.
 Snapshot register_copy(const View* view, CommandId command) {
-  call([] { PushCopiedSnapshot(GetLatestSnapshot()); });
+  call([=] { PushCopiedSnapshot(view != nullptr ? GetActiveSnapshot() : GetLatestSnapshot()); });
   Snapshot snapshot = GetActiveSnapshot();
   snapshot->curcid = command;
   if (view != nullptr) {
@@ -94,12 +94,11 @@ SnapshotRef SnapshotRef::of(Snapshot snapshot) {
 }
 
 Snapshot register_snapshot(const SnapshotRef& reference, std::span<const Oid> tables) {
-  const bool settled = reference.reading == Reading::kSoleSettled;
-  if (reference.reading == Reading::kSole || (settled && !has_prepared_flights())) {
-    return register_copy(nullptr, reference.command);
-  }
+  const bool sole = reference.reading == Reading::kSole || reference.reading == Reading::kSoleSettled;
+  const bool settled = reference.reading == Reading::kSoleSettled || is_recovering();
+  if (sole && !(settled && has_prepared_flights())) return register_copy(nullptr, reference.command);
   if (is_participant() && !reference.to_keep.empty()) return register_kept(reference, tables);
-  View view{settled ? new_timestamp() : reference.time, settled};
+  View view{sole ? new_timestamp() : reference.time, sole};
   view.cover(tables);
   return register_copy(&view, reference.command);
 }

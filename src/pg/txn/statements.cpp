@@ -1,5 +1,6 @@
 #include "pg/txn/statements.hpp"
 
+#include "core/commit/global_id.hpp"
 #include "pg/base/handles.hpp"
 #include "pg/base/settings.hpp"
 #include "pg/catalog/tables.hpp"
@@ -97,6 +98,7 @@ void on_start(QueryDesc* query, int flags) {
 
 void before_commit_prepared(const TransactionStmt& statement) {
   if (statement.kind != TRANS_STMT_COMMIT_PREPARED || IsTransactionBlock() || !is_scalable_database()) return;
+  if (core::GlobalId::parse(statement.gid) && !call(superuser)) return;  // It is about to be refused.
   if (const TransactionId xid = prepared_xid(statement.gid); xid != InvalidTransactionId) stamp_commit_of(xid);
 }
 
@@ -144,7 +146,7 @@ const Moment* transaction_moment() { return transaction.moment.get(); }
 bool has_imported_snapshot() { return transaction.imported; }
 
 // Foreign keys run their queries, and only they, with that flag.
-bool needs_settled_reads() { return transaction.locks_rows || InNoForceRLSOperation(); }
+bool needs_settled_reads() { return transaction.locks_rows || InNoForceRLSOperation() || is_recovering(); }
 
 void note_row_locks() { transaction.locks_rows = transaction.locks_rows || !InNoForceRLSOperation(); }
 

@@ -14,6 +14,7 @@ bool has_imported_snapshot();
 
 // A transaction ends at its sites one after another. Whoever has got a row lock that it held at one site must also
 // see what it wrote at the others: a foreign key's check, and whatever follows SELECT FOR UPDATE or FOR SHARE.
+// So must everyone just after a crash.
 bool needs_settled_reads();
 void note_row_locks();
 
