@@ -141,6 +141,14 @@ def test_a_stable_function_shares_the_snapshot_of_a_plain_table(bank):
     assert running.result().fetchone() == (TOTAL,)
 
 
+def test_a_query_that_nobody_foresaw_leaves_its_statements_snapshot_alone(bank):
+    bank.run("CREATE TABLE till AS SELECT 0 AS cash FROM generate_series(1, 2)")
+    nested = f"query_to_xml('SELECT ({SUM})', true, true, '')::text"
+    with paused_statement(bank, bank.connect(1), f"SELECT cash, gate(), {nested} FROM till") as running:
+        bank.run("UPDATE till SET cash = 1")
+    assert [(cash, str(TOTAL) in xml) for cash, _, xml in running.result()] == [(0, True), (0, True)]
+
+
 def test_a_volatile_function_sees_later_commits(bank):
     bank.run(f"CREATE FUNCTION deposits() RETURNS bigint LANGUAGE plpgsql AS 'BEGIN RETURN ({SUM}); END'")
     with paused_statement(bank, bank.connect(1), f"SELECT ({SUM}), gate() + deposits()") as running:

@@ -16,9 +16,12 @@ const Service kTellTime{"snapshot.time", [](core::Reader& /*request*/, core::Wri
                           reply.put(physical_time());
                         }};
 
+constexpr uint32_t kUnmarked = 0;
+constexpr uint32_t kInUse = 1;
+
 uint32_t next_id() {
-  static uint32_t last = 0;
-  if (++last == 0) ++last;
+  static uint32_t last = kInUse;
+  last = std::max(last + 1, kInUse + 1);
   return last;
 }
 
@@ -27,7 +30,7 @@ uint32& mark_of(Snapshot snapshot) { return snapshot->speculativeToken; }
 
 }  // namespace
 
-Moment::Moment() : id_(next_id()) { live.push_back(this); }
+Moment::Moment(bool late) : id_(next_id()), late_(late) { live.push_back(this); }
 
 Moment::~Moment() { std::erase(live, this); }
 
@@ -36,8 +39,13 @@ std::shared_ptr<Moment> Moment::of(Snapshot snapshot) {
   return found != live.end() ? (*found)->shared_from_this() : nullptr;
 }
 
+bool Moment::is_in_use(Snapshot snapshot) { return mark_of(snapshot) != kUnmarked; }
+
+void Moment::note_use(Snapshot snapshot) { mark_of(snapshot) = kInUse; }
+
 std::vector<uint32_t> Moment::live_ids() {
   std::vector<uint32_t> ids;
+  ids.reserve(live.size());
   for (const Moment* moment : live) ids.push_back(moment->id_);
   return ids;
 }
@@ -79,10 +87,11 @@ void Moment::set_here() {
 }
 
 void Moment::impose(Snapshot snapshot, std::span<const Oid> tables) {
+  mark(snapshot);
+  if (late_) return;
   View& view = view_.value();
   view.cover(tables);
   view.apply_to(snapshot);
-  mark(snapshot);
 }
 
 void Moment::check_reached(NodeId node) {

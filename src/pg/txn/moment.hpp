@@ -11,13 +11,17 @@ namespace spindle::pg {
 // Held by shared_ptr. Its destructor is safe during an abort.
 class Moment : public std::enable_shared_from_this<Moment> {
  public:
-  Moment();
+  // A late moment is for a snapshot under which rows have been read. Changing that could skip or repeat some.
+  explicit Moment(bool late = false);
   Moment(const Moment&) = delete;
   Moment& operator=(const Moment&) = delete;
   ~Moment();
 
   // Null unless the snapshot, or the one that it was copied from, is marked.
   static std::shared_ptr<Moment> of(Snapshot snapshot);
+  // Whether a query has started under a snapshot that has no moment.
+  static bool is_in_use(Snapshot snapshot);
+  static void note_use(Snapshot snapshot);
   static std::vector<uint32_t> live_ids();
   static void end_transaction();
 
@@ -31,13 +35,15 @@ class Moment : public std::enable_shared_from_this<Moment> {
   // Sets the time by this site's clock, for a statement that may well read nothing elsewhere.
   void set_here();
 
-  // Makes a copied snapshot, taken before the time was set, see these tables as they were then. Marks it too.
+  // Makes a copied snapshot, taken before the time was set, see these tables as they were then, unless the moment
+  // is late. Marks it too.
   void impose(Snapshot snapshot, std::span<const Oid> tables);
 
   // Throws, once, what asking for the node's clock did. That saves waiting for it a second time.
   void check_reached(NodeId node);
 
   [[nodiscard]] uint32_t id() const { return id_; }
+  [[nodiscard]] bool is_late() const { return late_; }
   [[nodiscard]] bool is_set() const { return view_.has_value(); }
   [[nodiscard]] Timestamp time() const { return view_.value().time(); }
 
@@ -46,6 +52,7 @@ class Moment : public std::enable_shared_from_this<Moment> {
   std::vector<std::string> ask(std::vector<NodeId> nodes);
 
   uint32_t id_;
+  bool late_;
   std::optional<Pin> pin_;
   std::optional<View> view_;
   std::vector<std::pair<NodeId, Error>> unreachable_;

@@ -107,6 +107,7 @@ ScanSnapshot::ScanSnapshot(const EState* executor, bool only_scan, bool locks_ro
     : executor_(executor),
       locks_rows_(locks_rows),
       settled_(needs_settled_reads()),
+      late_(Moment::is_in_use(executor->es_snapshot)),
       moment_(Moment::of(executor->es_snapshot)) {
   check_isolation_level();
   if (locks_rows && executor->es_plannedstmt->commandType == CMD_SELECT) note_row_locks();
@@ -115,7 +116,8 @@ ScanSnapshot::ScanSnapshot(const EState* executor, bool only_scan, bool locks_ro
     own_serves_ = !settled_;
     return;
   }
-  if (!moment_) moment_ = std::make_shared<Moment>();
+  if (!moment_) moment_ = std::make_shared<Moment>(late_);
+  own_serves_ = !moment_->is_late();
   if (!moment_->is_set()) moment_->agree_with_all();
   moment_->impose(executor->es_snapshot, tables_of(executor->es_plannedstmt));
 }
@@ -132,7 +134,7 @@ void ScanSnapshot::aim_at(std::span<const NodeId> nodes) {
   if (nodes.size() <= 1 && !shared) {
     moment_.reset();
   } else if (!moment_ || !std::ranges::includes(asked_, nodes)) {
-    moment_ = std::make_shared<Moment>();
+    moment_ = std::make_shared<Moment>(late_);
     moment_->agree_with(nodes);
     asked_.assign(nodes.begin(), nodes.end());
     own_serves_ = false;

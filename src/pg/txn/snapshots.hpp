@@ -61,6 +61,7 @@ class ScanSnapshot {
   const EState* executor_;
   bool locks_rows_;
   bool settled_;
+  bool late_;
   std::shared_ptr<Moment> moment_;
   std::vector<NodeId> asked_;
   bool open_ = false;

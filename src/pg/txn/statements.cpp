@@ -64,7 +64,7 @@ void before_start(const QueryDesc* query) {
   if (IsolationUsesXactSnapshot() && !transaction.moment) begin_repeatable_read(query->snapshot, tables_of(statement));
   auto moment = Moment::of(query->snapshot);
   if (!moment && needs_moment(statement)) {
-    moment = std::make_shared<Moment>();
+    moment = std::make_shared<Moment>(Moment::is_in_use(query->snapshot));
     moment->mark(query->snapshot);
   }
   if (query->crosscheck_snapshot != InvalidSnapshot && transaction.moment) {
@@ -83,7 +83,9 @@ void before_start(const QueryDesc* query) {
 void after_start(const QueryDesc* query) {
   if (query->plannedstmt->rowMarks != NIL && query->operation == CMD_SELECT) note_row_locks();
   auto moment = Moment::of(query->snapshot);
-  if (moment && moment != transaction.moment) {
+  if (!moment) {
+    Moment::note_use(query->snapshot);
+  } else if (moment != transaction.moment) {
     make_in<std::shared_ptr<Moment>>(query->estate->es_query_cxt, std::move(moment));
   }
 }
