@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "pg/base/handles.hpp"
 #include "pg/compat.hpp"
 
 extern "C" {
@@ -209,7 +210,10 @@ int Connection::next_frame(char** frame) {
 void Connection::cancel() {
   // PQcancel blocks until the server answers, so first see that it does.
   try {
+    // The server signals a cancel twice, and the second must not stop us from passing on the first.
+    const Scoped no_cancel{QueryCancelHoldoffCount, 1};
     check_node_answers();
+    QueryCancelPending = false;
   } catch (const Error&) {
     return;
   }
