@@ -72,6 +72,8 @@ def test_order_and_limit(shop):
         "SELECT id FROM item WHERE random() < 2 AND id % 9 = 0 ORDER BY price LIMIT 9223372036854775807 OFFSET 2",
         "SELECT grade FROM item ORDER BY grade FETCH FIRST 2 ROWS WITH TIES",
         "SELECT min(id), max(id) FROM item",
+        "SELECT id FROM item WHERE id + 0 * random() <> 60 ORDER BY 600.0 / (id - 60) LIMIT 5",
+        "SELECT id FROM item JOIN sale ON item = id AND day = 0 ORDER BY 600.0 / (id - 100) LIMIT 5",
     ]:
         shop.everywhere(sql, ordered=True)
 
@@ -208,6 +210,16 @@ def test_a_sample_is_drawn_from_every_node(shop):
     assert first == second
 
 
+def test_reading_runs_no_constraint_of_a_nested_domain(oracle):
+    oracle.run("CREATE DOMAIN small AS int; CREATE TYPE box_of AS (gone int, one small, many small[])")
+    oracle.run("CREATE TABLE nest (id int PRIMARY KEY, grid small[], boxes box_of[])")
+    oracle.run("""INSERT INTO nest SELECT g, format('[0:1][2:3]={{%s,NULL},{3,4}}', g)::small[],
+                  ARRAY[ROW(0, g, '{}')::box_of, NULL] FROM generate_series(1, 60) g""")
+    oracle.run("ALTER DOMAIN small ADD CHECK (VALUE < 0) NOT VALID; ALTER TYPE box_of DROP ATTRIBUTE gone")
+    oracle.spread("nest")
+    oracle.everywhere("SELECT id, grid::text, boxes::text FROM nest")
+
+
 def test_local_only_shows_each_site_its_part(shop, cluster):
     counts = []
     for site in cluster.sites:
@@ -228,7 +240,8 @@ def test_sizes_cover_the_whole_table(shop, cluster):
 
 
 def test_what_cannot_be_right_is_refused(shop):
-    for sql in ["SELECT xmin FROM item", "INSERT INTO item (id) VALUES (500) RETURNING xmin",
+    for sql in ["SELECT xmin FROM item", "CREATE PUBLICATION part FOR TABLE item",
+                "INSERT INTO item (id) VALUES (500) RETURNING xmin",
                 "INSERT INTO item (id) VALUES (500) RETURNING ctid"]:
         with pytest.raises(psycopg.errors.FeatureNotSupported):
             shop.connection(2).execute(sql)

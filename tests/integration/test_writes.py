@@ -132,6 +132,15 @@ def test_a_subscription_cannot_store_rows_at_the_wrong_node(make_cluster):
     assert value(subscriber, "SELECT count(*) FROM fed") == 40
 
 
+def test_functions_in_a_definition_run_with_the_callers_settings(stock):
+    stock.run("CREATE FUNCTION hour(int) RETURNS text IMMUTABLE LANGUAGE plpgsql "
+              "AS $$ BEGIN RETURN to_timestamp($1 * 3600)::text; END $$")
+    stock.run("CREATE FUNCTION shown(int) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT hour($1)'")
+    stock.run("ALTER TABLE stock ADD at text GENERATED ALWAYS AS (shown(n)) STORED")
+    stock.run("SET timezone = 'Asia/Tokyo'; SET datestyle = German; UPDATE stock SET n = n + 1", site=2)
+    stock.run("SELECT id, at FROM stock")
+
+
 def test_savepoints(stock):
     for sql in ["BEGIN", "UPDATE stock SET n = 1 WHERE id = 10", "SAVEPOINT a", "SAVEPOINT b",
                 "UPDATE stock SET n = 2 WHERE id > 400", "RELEASE b", "SAVEPOINT c", "DELETE FROM stock",
@@ -211,6 +220,19 @@ def test_a_writer_waits_and_rechecks(stock, cluster, change):
         first.execute("COMMIT")
         assert waiting.result().rowcount == 45
     assert rows(watcher, "SELECT n, count(*) FROM stock GROUP BY 1 ORDER BY 1") == [(501, 45), (1000, 45)]
+
+
+def test_rows_picked_by_ctid_are_found_after_a_move(stock):
+    deleter, mover = stock.connection(2), stock.cluster.connect(2, options=f"-c search_path={stock.schema}")
+    mover.execute("SELECT pg_advisory_lock(41)")
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        deleting = pool.submit(deleter.execute, """DELETE FROM stock WHERE ctid IN (SELECT ctid FROM stock)
+                                                   AND (SELECT pg_advisory_xact_lock(41) IS NOT NULL)""")
+        wait_until(lambda: value(mover, "SELECT count(*) FROM pg_locks WHERE NOT granted AND objid = 41"))
+        mover.execute("SELECT sd_alter_table('stock', capacity => 5)")
+        mover.execute("SELECT sd_settle()")
+        mover.execute("SELECT pg_advisory_unlock(41)")
+        assert deleting.result().rowcount == 90
 
 
 def test_row_locks_hold_across_sites(stock):

@@ -40,8 +40,16 @@ void check_transaction_block(const Statement& statement) {
   }
 }
 
+// Logical decoding reads this site's log, which has some of the rows, and has moves as inserts and deletes.
+void check_publication(const Node* tree) {
+  if (!IsA(tree, CreatePublicationStmt) || settings.local_only || !is_scalable_database()) return;
+  throw Error{ERRCODE_FEATURE_NOT_SUPPORTED, "a publication cannot carry the rows of other nodes"}.hint(
+      "To publish only what this site stores, set sd.local_only first.");
+}
+
 // Returns false, having done nothing, if the statement concerns only this site.
 bool run_everywhere(const Statement& statement) {
+  check_publication(statement.tree());
   if (!is_ours_to_send(statement) || is_refused_as_read_only(statement.tree())) return false;
   Node* tree = without_explain(statement.tree());
   if (tree != statement.tree() && !IsA(tree, CreateTableAsStmt) && !IsA(tree, ExecuteStmt)) return false;

@@ -11,6 +11,7 @@ extern "C" {
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/prep.h"
+#include "parser/parsetree.h"
 }
 
 namespace spindle::pg {
@@ -23,6 +24,17 @@ bool is_written(PlannerInfo* root, const RelOptInfo* table) {
 bool is_locked(PlannerInfo* root, const RelOptInfo* table) {
   const PlanRowMark* mark = get_plan_rowmark(root->rowMarks, table->relid);
   return mark != nullptr && RowMarkRequiresRowShareLock(mark->markType);
+}
+
+// As in DELETE ... WHERE ctid IN (SELECT ctid ...). Both scans must see a row where it is now, or they would not meet.
+bool picks_targets_by_ctid(const PlannerInfo* root, const Step& step, Oid relid) {
+  if (std::ranges::count(step.columns, SelfItemPointerAttributeNumber, &StepColumn::target) == 0) return false;
+  for (; root != nullptr; root = root->parent_root) {
+    const Query* query = root->parse;
+    if (query->hasModifyingCTE) return true;
+    if (query->resultRelation != 0 && rt_fetch(query->resultRelation, query->rtable)->relid == relid) return true;
+  }
+  return false;
 }
 
 // Whether the query's LIMIT counts this scan's rows, in this order, with nothing in between.
@@ -61,7 +73,8 @@ Plan* plan_scan(PlannerInfo* root, RelOptInfo* table, const CustomPath* path, Li
   const bool limited = writer.kept_conditions() == NIL && limit_applies(root, table, path->path.pathkeys) &&
                        writer.limit_to(root->parse->limitCount, root->parse->limitOffset);
   Step& step = writer.step();
-  step.access = written || is_locked(root, table) ? Access::kReadToWrite : Access::kRead;
+  const bool must_stay = written || is_locked(root, table) || picks_targets_by_ctid(root, step, writer.relid());
+  step.access = must_stay ? Access::kReadToWrite : Access::kRead;
   step.wants_few_rows = !limited && (root->tuple_fraction > 0 || path->path.param_info != nullptr);
   CustomScan* scan = writer.make_plan(false);
   scan->scan.scanrelid = table->relid;

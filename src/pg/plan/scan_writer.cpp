@@ -23,7 +23,9 @@ std::string clause(const char* keyword, const std::vector<std::string>& parts, s
 }  // namespace
 
 ScanWriter::ScanWriter(PlannerInfo* root, RelOptInfo* table, const List* restrictions)
-    : table_(table), relid_(root->simple_rte_array[table->relid]->relid) {
+    : table_(table),
+      relid_(root->simple_rte_array[table->relid]->relid),
+      is_only_table_(bms_equal(table->relids, root->all_baserels)) {
   if (const TableSampleClause* sample = root->simple_rte_array[table->relid]->tablesample) sample_by(*sample);
   for (RestrictInfo* restriction : each<RestrictInfo>(restrictions)) {
     if (restriction->pseudoconstant) continue;  // PostgreSQL tests these above the scan.
@@ -74,13 +76,19 @@ void ScanWriter::select_attribute(AttrNumber attribute) {
              attribute);
 }
 
+// An expression may fail, or reveal a value, on a row that a join or a kept condition was to remove first.
+bool ScanWriter::may_compute_early(Node* value) const {
+  while (auto* label = NODE_AS(RelabelType, value)) value = as_node(label->arg);
+  return IsA(value, Var) || (is_only_table_ && kept_ == NIL && !call([=] { return contain_agg_clause(value); }));
+}
+
 bool ScanWriter::add_sort_key(const PathKey* key) {
   const EquivalenceClass* equals = key->pk_eclass;
   if (equals->ec_has_volatile) return false;
   for (const EquivalenceMember* member : each<EquivalenceMember>(equals->ec_members)) {
     if (!bms_equal(member->em_relids, table_->relids)) continue;
     Node* value = as_node(member->em_expr);
-    if (call([=] { return contain_agg_clause(value); })) continue;
+    if (!may_compute_early(value)) continue;
     // The planner labels an enum anyenum, and so on.
     if (auto* label = NODE_AS(RelabelType, value); label != nullptr && IsPolymorphicType(label->resulttype)) {
       value = as_node(label->arg);

@@ -38,10 +38,12 @@ class ScanWriter final : public ExpressionWriter {
   MaybeSql write_column(const Var* column) override;
   void sample_by(const TableSampleClause& sample);
   uint32_t add_column(std::string text, Oid type, AttrNumber target);
+  [[nodiscard]] bool may_compute_early(Node* value) const;
   bool add_sort_key(const PathKey* key);
 
   RelOptInfo* table_;
   Oid relid_;
+  bool is_only_table_;
   Step step_;
   List* sent_ = NIL;
   List* kept_ = NIL;

@@ -135,8 +135,9 @@ std::shared_ptr<Exchange> Link::call(uint32_t service, std::string_view request,
   first_level_ = std::min(first_level_, level);
   const char* role = pg::call([] { return GetUserNameFromId(GetUserId(), false); });
   const protocol::Call header{
-      service,  {nesting_.floor, level},         GetCurrentCommandId(false), stay,        role, LockTimeout,
-      work_mem, origin_of(*MyProc, this_node()), is_retrying(*MyProc),       read_clock()};
+      service,     {nesting_.floor, level},   GetCurrentCommandId(false),      stay,
+      role,        CallerSettings::current(), origin_of(*MyProc, this_node()), is_retrying(*MyProc),
+      read_clock()};
   nesting_ = {level, level};
   core::Writer frame;
   frame.reserve(request.size() + 64);

@@ -113,8 +113,7 @@ void Participant::perform_call(core::Reader& in, core::Writer& out) {
   staying = staying || header.stay;
   {
     const Scoped memory{CurrentMemoryContext, request_memory_.get()};
-    const Scoped lock_timeout{LockTimeout, header.lock_timeout_ms};
-    const Scoped work_memory{work_mem, header.work_mem_kb};
+    const WithCallerSettings settings_of_caller{header.settings};
     const ActingAs caller{call([&] { return get_role_oid(pnstrdup(header.role.data(), header.role.size()), false); })};
     call([] { PushActiveSnapshot(GetTransactionSnapshot()); });
     Service::find(header.service)(in, out);

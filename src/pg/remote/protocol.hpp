@@ -11,6 +11,7 @@
 
 #include "core/commit/origin.hpp"
 #include "core/snapshot/clock.hpp"
+#include "pg/remote/caller_settings.hpp"
 
 namespace spindle::pg::protocol {
 
@@ -40,15 +41,14 @@ struct Call {
   uint32_t command = 0;
   bool stay = false;
   std::string_view role;
-  int32_t lock_timeout_ms = 0;
-  int32_t work_mem_kb = 0;
+  CallerSettings settings;
   core::Origin origin;
   bool retrying = false;  // See origins.hpp.
   core::Timestamp clock = 0;
 
   static auto fields(auto& self) {
-    return std::tie(self.service, self.nesting, self.command, self.stay, self.role, self.lock_timeout_ms,
-                    self.work_mem_kb, self.origin, self.retrying, self.clock);
+    return std::tie(self.service, self.nesting, self.command, self.stay, self.role, self.settings, self.origin,
+                    self.retrying, self.clock);
   }
 };
 

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "pg/compat.hpp"
+#include "pg/rows/nested_values.hpp"
 
 extern "C" {
 #include "access/detoast.h"
@@ -92,6 +93,9 @@ RowCodec::Column RowCodec::describe(Oid type) {
     int16 length = 0;
     bool by_value = false;
     get_typlenbyval(base, &length, &by_value);
+    if (holds_oids(base) && get_element_type(base) != InvalidOid) return Column{Form::kArray, length, base};
+    if (get_typtype(base) == TYPTYPE_COMPOSITE) return Column{Form::kComposite, length, base};
+    if (get_typtype(base) == TYPTYPE_ENUM) return Column{Form::kLabel, length, base};
     if (length < -1 || (base != VOIDOID && holds_oids(base))) return Column{Form::kText, length, base};
     if (by_value) return Column{Form::kByValue, length, base};
     return Column{length > 0 ? Form::kFixed : Form::kVarlena, length, base};
@@ -133,6 +137,10 @@ void RowCodec::write(const Datum* values, const bool* nulls, core::Writer& out) 
         auto* value = reinterpret_cast<varlena*>(DatumGetPointer(values[i]));
         if (VARATT_IS_EXTERNAL(value)) value = detoast_external_attr(value);  // Stays compressed.
         out.put(bytes_at(value, VARSIZE_ANY(value)));
+      } else if (column.form == Form::kArray) {
+        write_array(values[i], out);
+      } else if (column.form == Form::kComposite) {
+        write_composite(column.type, values[i], out);
       } else {
         write_text(column, values[i], out);
       }
@@ -141,6 +149,8 @@ void RowCodec::write(const Datum* values, const bool* nulls, core::Writer& out) 
 }
 
 Datum RowCodec::read_value(const Column& column, core::Reader& in) {
+  if (column.form == Form::kArray) return read_array(column.type, in);
+  if (column.form == Form::kComposite) return read_composite(column.type, in);
   if (column.form == Form::kByValue) {
     Datum stored = 0;
     std::memcpy(&stored, in.take(column.length).data(), column.length);
@@ -151,7 +161,7 @@ Datum RowCodec::read_value(const Column& column, core::Reader& in) {
   auto* copy = static_cast<char*>(palloc(bytes.size() + 1));  // For alignment, and a text's terminator.
   std::memcpy(copy, bytes.data(), bytes.size());
   copy[bytes.size()] = '\0';
-  if (column.form != Form::kText) return PointerGetDatum(copy);
+  if (column.form == Form::kFixed || column.form == Form::kVarlena) return PointerGetDatum(copy);
   Oid function = InvalidOid;
   Oid parameter = InvalidOid;
   getTypeInputInfo(column.type, &function, &parameter);

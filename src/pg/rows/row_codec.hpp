@@ -1,7 +1,7 @@
 // The one format in which values cross between sites. A block is rows, one after another.
 //
 // Sites run the same major version on the same architecture, so most values travel as they are stored. Those that
-// hold OIDs (enums, composites, arrays of user types, regclass) travel as text.
+// hold OIDs travel part by part (composites, arrays of user types) or as text (enums, regclass).
 #pragma once
 
 #include "core/base/wire.hpp"
@@ -31,7 +31,8 @@ class RowCodec {
   void read(core::Reader& in, TupleTableSlot* row) const;
 
  private:
-  enum class Form : uint8_t { kDropped, kByValue, kFixed, kVarlena, kText };
+  // An enum's label is text that no setting affects.
+  enum class Form : uint8_t { kDropped, kByValue, kFixed, kVarlena, kArray, kComposite, kLabel, kText };
   struct Column {
     Form form;
     int16 length;
