@@ -40,6 +40,7 @@ target_compile_definitions(spindle PRIVATE
 target_compile_options(spindle PRIVATE -O0)
 
 option(SPINDLE_TESTS "Provide the core_tests target" ON)
+option(SPINDLE_SANITIZE "Build core_tests, and the core in it, under ASan and UBSan" ON)
 if(SPINDLE_TESTS)
   find_package(GTest REQUIRED)
   find_package(rapidcheck REQUIRED)
@@ -48,5 +49,14 @@ if(SPINDLE_TESTS)
   precompile_common_headers(core_tests <gmock/gmock.h> <gtest/gtest.h> <rapidcheck.h>)
   target_include_directories(core_tests PRIVATE tests)
   target_compile_options(core_tests PRIVATE -O0)
-  target_link_libraries(core_tests PRIVATE spindle_core GTest::gmock GTest::gtest_main rapidcheck)
+  target_link_libraries(core_tests PRIVATE fmt::fmt GTest::gmock GTest::gtest_main rapidcheck)
+  if(SPINDLE_SANITIZE)
+    # A copy of its own, since a stock server cannot load a sanitized core.
+    add_component(core_tests src/core)
+    target_compile_options(core_tests PRIVATE -fsanitize=address,undefined -fno-sanitize-recover=all)
+    # Some kernels load a position-independent program where older releases of ASan keep their heap.
+    target_link_options(core_tests PRIVATE -fsanitize=address,undefined -no-pie)
+  else()
+    target_link_libraries(core_tests PRIVATE spindle_core)
+  endif()
 endif()

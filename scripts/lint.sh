@@ -43,7 +43,7 @@ static_analysis() {
   shift 2
   tool=$(clang_tool clang-tidy $CLANG_TIDY_RELEASE)
   # clang cannot read GCC's precompiled headers. Doing without also shows up a missing include.
-  configure "$database" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+  configure "$database" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DSPINDLE_SANITIZE=OFF
   cmake --build "$database" --target build.ninja >/dev/null
   # Without carets, clang does not print its count of the warnings that it ignored in system headers.
   chosen_files "$@" | sed -n '/\.cpp$/p' |
