@@ -8,7 +8,7 @@ from .run import Options, cluster_for, run
 
 def test_repeatable_read_has_no_anomaly():
     # This seed's first faults come early.
-    options = Options(seconds=15, level=Level.REPEATABLE_READ, faults=["kill", "partition"], seed=5)
+    options = Options(seconds=15, level=Level.REPEATABLE_READ, faults=["kill", "partition", "skew"], seed=5)
     if reason := why_no_partitions():
         warnings.warn(f"skipping partitions: {reason}")
         options.faults.remove("partition")

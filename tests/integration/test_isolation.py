@@ -101,6 +101,7 @@ def test_no_reader_sees_half_a_transfer(skewed, bank, skew_ms):
 
 
 def test_a_commit_is_seen_at_once_though_its_site_runs_ahead(skewed, bank):
+    bank.run("CREATE TABLE till AS SELECT 0 AS cash")
     writer, reader = bank.connect(3), bank.connect(1)
     for n in range(1, 31):
         writer.execute(f"SET sd.clock_skew = {MOST_SKEW_MS * n // 30}")
@@ -111,6 +112,8 @@ def test_a_commit_is_seen_at_once_though_its_site_runs_ahead(skewed, bank):
             assert value(reader, f"SELECT ({SUM}) + (SELECT min(id) FROM account)") == TOTAL + n + 1
         else:
             reader.execute(f"BEGIN ISOLATION LEVEL {REPEATABLE}")
+            if n % 2:
+                reader.execute("SELECT FROM till")
             assert bank.balance(reader, 3) == BALANCE + n
             reader.execute("COMMIT")
 

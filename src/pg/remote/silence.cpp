@@ -39,11 +39,16 @@ Poll poll(const Service& service, std::span<const NodeId> nodes) {
     } catch (const Error& error) {
       if (error.sqlstate() != ERRCODE_CONNECTION_FAILURE) throw;
       result.unreachable.emplace_back(node, error);
+      result.unheard.push_back(node);
     }
   };
   std::vector<std::pair<NodeId, Reply>> asked;
   for (const NodeId node : nodes) {
-    if (!is_silent(node)) attempt(node, [&] { asked.emplace_back(node, service.send(node, {}, Stay::kNo)); });
+    if (is_silent(node)) {
+      result.unheard.push_back(node);
+    } else {
+      attempt(node, [&] { asked.emplace_back(node, service.send(node, {}, Stay::kNo)); });
+    }
   }
   for (const auto& one : asked) attempt(one.first, [&] { result.replies.emplace_back(one.second.get()); });
   return result;

@@ -14,6 +14,7 @@ bool is_silent(NodeId node);
 struct Poll {
   std::vector<std::string> replies;
   std::vector<std::pair<NodeId, Error>> unreachable;
+  std::vector<NodeId> unheard;  // Those, and the silent ones.
 };
 
 // Calls a service at once at those of the nodes that are not silent, for whatever replies can be had.

@@ -61,6 +61,7 @@ std::vector<std::string> Moment::ask(std::vector<NodeId> nodes) {
   std::erase(nodes, this_node());
   Poll result = poll(kTellTime, nodes);
   unreachable_ = std::move(result.unreachable);
+  unheard_ = std::move(result.unheard);
   view_.emplace(new_timestamp(), false);
   return std::move(result.replies);
 }
@@ -95,11 +96,21 @@ void Moment::impose(Snapshot snapshot, std::span<const Oid> tables) {
 }
 
 void Moment::check_reached(NodeId node) {
+  if (std::ranges::count(unheard_, node) == 0) return;
   const auto found = std::ranges::find(unreachable_, node, &std::pair<NodeId, Error>::first);
-  if (found == unreachable_.end()) return;
-  Error error = std::move(found->second);
-  unreachable_.erase(found);
-  if (is_silent(node)) throw Error{std::move(error)};
+  if (found != unreachable_.end()) {
+    Error error = std::move(found->second);
+    unreachable_.erase(found);
+    if (is_silent(node)) throw Error{std::move(error)};
+  }
+  // It is back. If its clock runs ahead, what it acknowledged before this moment may have a later timestamp.
+  const auto its_time = core::decode<Timestamp>(kTellTime.call(node, {}, Stay::kNo));
+  if (std::max(its_time, read_clock()) > std::max(physical_time(), time())) {
+    throw Error{ERRCODE_T_R_SERIALIZATION_FAILURE,
+                fmt::format("node \"{}\" was out of reach when the snapshot was taken", node_entry(node).name)}
+        .hint("Run the transaction again.");
+  }
+  std::erase(unheard_, node);
 }
 
 }  // namespace spindle::pg

@@ -40,6 +40,7 @@ class Moment : public std::enable_shared_from_this<Moment> {
   void impose(Snapshot snapshot, std::span<const Oid> tables);
 
   // Throws, once, what asking for the node's clock did. That saves waiting for it a second time.
+  // Throws too if the node was not heard then, and the time may be too early for it.
   void check_reached(NodeId node);
 
   [[nodiscard]] uint32_t id() const { return id_; }
@@ -56,6 +57,7 @@ class Moment : public std::enable_shared_from_this<Moment> {
   std::optional<Pin> pin_;
   std::optional<View> view_;
   std::vector<std::pair<NodeId, Error>> unreachable_;
+  std::vector<NodeId> unheard_;
 };
 
 }  // namespace spindle::pg

@@ -39,7 +39,7 @@ Storage reach_of(std::span<const Oid> tables) {
 void begin_repeatable_read(Snapshot first, std::span<const Oid> tables) {
   if (!IsolationUsesXactSnapshot() || transaction.moment || !is_scalable_database()) return;
   auto moment = std::make_shared<Moment>();
-  if (settings.local_only || reach_of(tables) == Storage::kPlain) {
+  if (settings.local_only) {
     moment->set_here();
   } else {
     moment->agree_with_all();
