@@ -155,6 +155,9 @@ inline bool walk_expression(Node* node, Walker walker, void* context) {
 inline bool walk_query(Query* query, Walker walker, void* context) {
   return query_tree_walker_impl(query, walker, context, 0);
 }
+inline bool walk_plan_state(PlanState* node, bool (*walker)(PlanState*, void*)) {
+  return planstate_tree_walker_impl(node, walker, nullptr);
+}
 
 inline void waive_privileges(Query* query) {
   ListCell* cell = nullptr;
@@ -164,8 +167,8 @@ inline void waive_privileges(Query* query) {
 inline List* group_clauses(PlannerInfo* root) { return root->processed_groupClause; }
 #else
 // Its prototypes leave the walker's parameters open, which C++ reads as none.
-template <class Result>
-auto untyped(Result (*walker)(Node*, void*)) {
+template <class Result, class Tree>
+auto untyped(Result (*walker)(Tree*, void*)) {
   return reinterpret_cast<Result (*)()>(reinterpret_cast<void (*)()>(walker));
 }
 inline bool walk_expression(Node* node, Walker walker, void* context) {
@@ -173,6 +176,9 @@ inline bool walk_expression(Node* node, Walker walker, void* context) {
 }
 inline bool walk_query(Query* query, Walker walker, void* context) {
   return query_tree_walker(query, untyped(walker), context, 0);
+}
+inline bool walk_plan_state(PlanState* node, bool (*walker)(PlanState*, void*)) {
+  return planstate_tree_walker(node, untyped(walker), nullptr);
 }
 
 inline void waive_privileges(Query* query) {

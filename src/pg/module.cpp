@@ -16,6 +16,7 @@
 #include "pg/plan/planner.hpp"
 #include "pg/remote/participant.hpp"
 #include "pg/sequences/hooks.hpp"
+#include "pg/serializable/hooks.hpp"
 #include "pg/txn/commit.hpp"
 #include "pg/txn/snapshots.hpp"
 #include "pg/workers/launcher.hpp"
@@ -52,6 +53,7 @@ void _PG_init() {
     install_writes();  // After schema changes, so that its hook runs before theirs.
     install_deadlock_details();
     install_snapshots();  // After the hooks that may run queries before a statement starts.
+    install_serializable();
     install_launcher();
     install_tally();
     install_spare_nodes();

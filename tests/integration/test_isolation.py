@@ -336,8 +336,6 @@ def test_a_users_prepared_transaction_counts_from_its_commit(bank):
 
 
 def test_what_cannot_be_upheld_is_refused(bank):
-    with pytest.raises(errors.FeatureNotSupported, match="SERIALIZABLE"):
-        bank.begin(1, "SERIALIZABLE").execute(SUM)
     exported = value(bank.begin(1, REPEATABLE), "SELECT pg_export_snapshot()")
     importer = bank.begin(1, REPEATABLE)
     importer.execute(f"SET TRANSACTION SNAPSHOT '{exported}'")

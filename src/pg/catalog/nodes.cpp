@@ -97,6 +97,14 @@ std::vector<NodeId> all_nodes() {
   return ids;
 }
 
+std::vector<NodeId> storing_nodes() {
+  std::vector<NodeId> nodes;
+  for (const NodeEntry& node : node_entries()) {
+    if (node.role != NodeRole::kClient || node.leaving) nodes.push_back(node.id);
+  }
+  return nodes;
+}
+
 std::vector<NodeId> hold_all_nodes() {
   call([table = membership().table] { LockRelationOid(table, RowShareLock); });
   return all_nodes();

@@ -34,6 +34,8 @@ std::vector<NodeEntry> node_entries();
 std::vector<NodeId> all_nodes();
 // The same, and no node joins or leaves until this transaction ends.
 std::vector<NodeId> hold_all_nodes();
+// Those that may hold rows.
+std::vector<NodeId> storing_nodes();
 
 // A relation in schema sd, or InvalidOid without the extension.
 Oid dictionary_relation(const char* name);

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "pg/catalog/images.hpp"
+#include "pg/exec/step_footprint.hpp"
 #include "pg/remote/placements.hpp"
 #include "pg/remote/unreachable.hpp"
 
@@ -49,6 +50,7 @@ class Dispatcher {
       check_for_interrupts();
       route_ = route_of(call_.step, call_.values, earlier_);
       if (call_.step.needs_one_node && route_.nodes.size() > 1) return std::nullopt;
+      if (IsolationIsSerializable()) note_step(call_.step, call_.values, route_.nodes);
       if (earlier_.empty()) call_.snapshot.aim_at(route_.nodes);
       try {
         if (auto streams = attempt()) {

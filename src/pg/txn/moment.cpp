@@ -69,10 +69,8 @@ std::vector<std::string> Moment::ask(std::vector<NodeId> nodes) {
 void Moment::agree_with(std::span<const NodeId> nodes) { ask({nodes.begin(), nodes.end()}); }
 
 void Moment::agree_with_all() {
-  std::vector<NodeId> nodes;
-  for (const NodeEntry& node : node_entries()) {
-    if (node.id != this_node() && (node.role != NodeRole::kClient || node.leaving)) nodes.push_back(node.id);
-  }
+  std::vector<NodeId> nodes = storing_nodes();
+  std::erase(nodes, this_node());
   const Timestamp start = physical_time();
   const auto replies = ask(nodes);
   // A node that lags must hear the time now, or its next commits would fall before it.
@@ -84,7 +82,7 @@ void Moment::agree_with_all() {
 
 void Moment::set_here() {
   pin_.emplace();
-  view_.emplace(new_timestamp(), true);
+  view_.emplace(new_timestamp(), !IsolationIsSerializable());
 }
 
 void Moment::impose(Snapshot snapshot, std::span<const Oid> tables) {

@@ -168,7 +168,6 @@ std::optional<SnapshotRef> ScanSnapshot::crosscheck() const {
 }
 
 void check_isolation_level() {
-  if (IsolationIsSerializable()) throw unsupported("SERIALIZABLE").hint("Use REPEATABLE READ or READ COMMITTED.");
   if (has_imported_snapshot()) throw unsupported("SET TRANSACTION SNAPSHOT");
 }
 

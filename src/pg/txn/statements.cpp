@@ -24,10 +24,7 @@ struct Transaction {
 };
 auto& transaction = *new Transaction;
 
-bool stands_aside() {
-  return settings.participant || IsParallelWorker() || IsolationIsSerializable() || transaction.imported ||
-         is_taking_view();
-}
+bool stands_aside() { return settings.participant || IsParallelWorker() || transaction.imported || is_taking_view(); }
 
 // The farthest that any of the tables reaches.
 Storage reach_of(std::span<const Oid> tables) {

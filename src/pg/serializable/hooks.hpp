@@ -1,0 +1,8 @@
+#pragma once
+
+namespace spindle::pg {
+
+// After the commit protocol, whose callback must run later than ours.
+void install_serializable();
+
+}  // namespace spindle::pg

@@ -1,0 +1,14 @@
+// What a statement reads through PostgreSQL's own scans. Steps tell of their reads themselves.
+#pragma once
+
+#include "pg/base/postgres.hpp"
+
+namespace spindle::pg {
+
+// Once the executor has started.
+void note_local_scans(const QueryDesc* query);
+
+// Once it has finished. ON CONFLICT DO NOTHING has read the row that made it skip one, and has not locked it.
+void note_skipped_inserts(const QueryDesc* query);
+
+}  // namespace spindle::pg
