@@ -20,6 +20,26 @@ void History::decide(TransactionId transaction, Timestamp time) {
   }
   commit_times_[transaction] = time;
   committed_.set(transaction);
+  if (!serializable_.contains(transaction)) return;
+  for (const auto& [other, snapshot] : serializable_) {
+    if (other == transaction || !committed_[other]) continue;
+    check_serial_order(transaction, other);
+    check_serial_order(other, transaction);
+  }
+}
+
+void History::read_serializably(TransactionId transaction, KeyRange range, Timestamp time) {
+  serializable_[transaction] = time;
+  for (int key = range.first; key <= range.last; ++key) readers_.at(key).set(transaction);
+}
+
+void History::check_serial_order(TransactionId reader, TransactionId writer) const {
+  if (commit_times_[writer] <= serializable_.at(reader) || commit_times_[writer] > commit_times_[reader]) return;
+  for (int key = 0; key < kKeys; ++key) {
+    if (readers_.at(key)[reader] && writers_.at(key)[writer]) {
+      throw Violation{fmt::format("serializability: T{} missed T{} in key {}, yet commits later", reader, writer, key)};
+    }
+  }
 }
 
 void History::report_commit(TransactionId transaction) {

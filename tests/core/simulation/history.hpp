@@ -6,6 +6,7 @@
 
 #include <array>
 #include <bitset>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <vector>
@@ -41,6 +42,7 @@ class History {
   [[nodiscard]] bool is_full() const { return commit_times_.size() == kMostTransactions; }
 
   void wrote(TransactionId transaction, int key) { writers_.at(key).set(transaction); }
+  void read_serializably(TransactionId transaction, KeyRange range, Timestamp time);
   // Its commit has become durable at the site that decides.
   void decide(TransactionId transaction, Timestamp time);
   void report_commit(TransactionId transaction);
@@ -57,6 +59,11 @@ class History {
   [[nodiscard]] Transactions committed_writers(int key) const { return writers_.at(key) & committed_; }
 
  private:
+  // SERIALIZABLE writers must be as if run in order of commit. Those that only read are checked as snapshots.
+  void check_serial_order(TransactionId reader, TransactionId writer) const;
+
+  std::map<TransactionId, Timestamp> serializable_;  // With the times of their snapshots.
+  std::array<Transactions, kKeys> readers_;
   std::vector<std::optional<Timestamp>> commit_times_;
   Transactions committed_;
   Transactions acknowledged_;

@@ -11,6 +11,9 @@ Version<Row>* find_version(Site& site, int key, const Sees& sees) {
   return found != versions.rend() ? &*found : nullptr;
 }
 
+// A row only ever gains writers, so changes cannot cancel out.
+Balance digest_of(const Row& row) { return {uint64_t{1} << (4 * row.key), row.writers.count()}; }
+
 }  // namespace
 
 Part& Participant::part() {
@@ -133,6 +136,34 @@ Task Participant::record(Placement placement) {
   }
   part().wrote = true;
   site_.records.push_back({std::move(placement), part_});
+}
+
+Task Participant::hold_rows(Timestamp time) {
+  co_await lock_placement(Lock::kShare);
+  const uint64_t present = site_.record(is_committed).stamp_of(site_.id);
+  Visibility snapshot;
+  co_await take_view(time, snapshot);
+  answer.rows_moved = site_.record(under(snapshot)).stamp_of(site_.id) != present;
+}
+
+Task Participant::find_changes(Use use, std::vector<int> keys, Timestamp time) {
+  const auto conflicts = [&](const Part* other) {
+    return (use.reads && other->commit_lock.writes) || (use.writes && other->commit_lock.reads);
+  };
+  const Timestamp deadline = scheduler_.now() + kPatience;
+  while (std::ranges::any_of(site_.in_progress, conflicts)) co_await scheduler_.poll(deadline);
+  if (world_.options.flaw != Flaw::kNoCommitLock) part().commit_lock = use;
+  part().wrote = true;
+  if (!use.reads) co_return;
+  Visibility before;
+  co_await take_view(time, before);
+  Visibility after = site_.present();
+  if (!site_.prepared_gids().empty()) co_await take_view(site_.new_timestamp(), after);
+  for (const int key : keys) {
+    if (const auto* version = find_version(site_, key, under(before)))
+      answer.balance.subtract(digest_of(version->value));
+    if (const auto* version = find_version(site_, key, under(after))) answer.balance.add(digest_of(version->value));
+  }
 }
 
 Task Participant::prepare(GlobalId id) {

@@ -3,6 +3,7 @@
 
 #include "core/commit/recovery.hpp"
 #include "core/growth/move.hpp"
+#include "core/serializable/balance.hpp"
 #include "core/snapshot/reading.hpp"
 #include "world.hpp"
 
@@ -22,6 +23,8 @@ struct Answer {
   std::vector<Row> rows;
   std::optional<Placement> placement;  // For a scan, a correction.
   Increment increment;
+  bool rows_moved = false;
+  Balance balance;
   Verdict verdict;
   std::vector<std::string> gids;
 };
@@ -39,6 +42,9 @@ class Participant {
   Task give_rows(KeyRange range, int64_t most);
   Task take_rows(std::vector<Row> rows);
   Task record(Placement placement);
+
+  Task hold_rows(Timestamp time);
+  Task find_changes(Use use, std::vector<int> keys, Timestamp time);
 
   Task prepare(GlobalId id);
   Task finish(GlobalId id, std::optional<Timestamp> commit_time);

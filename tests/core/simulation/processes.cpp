@@ -9,7 +9,7 @@ namespace {
 
 Task use_table(Transaction& transaction) {
   Scheduler& scheduler = transaction.world.scheduler;
-  if (scheduler.chance(40)) co_await transaction.fix_snapshot();
+  if (scheduler.chance(50)) co_await transaction.fix_snapshot(scheduler.chance(70));
   for (auto reads = scheduler.between(0, 2); reads > 0; --reads) {
     KeyRange range;
     if (scheduler.chance(60)) range.first = static_cast<int>(scheduler.between(0, kKeys - 1));

@@ -1,8 +1,8 @@
 // One run of a small database under faults, decided wholly by a seed.
 //
 // Real: the coordinator and recovery machines, the clock and its ceiling, the commit log and its rewind, placements,
-// stamps and moves. Modelled after src/pg: storage and locks (Site), the transport (Link), a site's side of each
-// request (Participant) and the origin's (Transaction). Left out: savepoints, vacuum, inserts and keyless tables.
+// stamps, moves and footprints. Modelled after src/pg: storage and locks (Site), the transport (Link), a site's side of
+// each request (Participant) and the origin's (Transaction). Left out: savepoints, vacuum, inserts and keyless tables.
 #pragma once
 
 #include <cstdint>
@@ -19,6 +19,7 @@ enum class Flaw : uint8_t {
   kNoStampCheck,
   kNoPlacementLock,
   kForgetDecisionsEarly,
+  kNoCommitLock,
 };
 
 struct Options {
@@ -31,6 +32,7 @@ struct Options {
 struct Tally {
   int64_t commits = 0;
   int64_t snapshot_reads = 0;
+  int64_t validations = 0;
   int64_t rows_moved = 0;
   int64_t corrections = 0;
   int64_t crashes = 0;

@@ -51,8 +51,9 @@ TEST(Simulation, ASeedReplaysExactly) {
 TEST(Simulation, RunsGetWorkDoneAndNeedRecovery) {
   std::vector<Tally> tallies;
   for (uint64_t seed = 1; seed <= 15; ++seed) tallies.push_back(simulate(seed).tally);
-  for (const auto count : {&Tally::commits, &Tally::snapshot_reads, &Tally::rows_moved, &Tally::corrections,
-                           &Tally::crashes, &Tally::recovered_commits, &Tally::recovered_rollbacks}) {
+  for (const auto count :
+       {&Tally::commits, &Tally::snapshot_reads, &Tally::validations, &Tally::rows_moved, &Tally::corrections,
+        &Tally::crashes, &Tally::recovered_commits, &Tally::recovered_rollbacks}) {
     EXPECT_THAT(tallies, testing::Contains(testing::Field(count, testing::Gt(0))));
   }
 }
@@ -79,6 +80,10 @@ TEST(Simulation, CatchesAStaleImageThatIsBelieved) {
 
 TEST(Simulation, CatchesAMoveThatDoesNotKeepWritersOut) {
   EXPECT_THAT(first_violation({Flaw::kNoPlacementLock}), AnyOf(StartsWith("rows:"), StartsWith("durability:")));
+}
+
+TEST(Simulation, CatchesAValidationThatTakesNoLocks) {
+  EXPECT_THAT(first_violation({Flaw::kNoCommitLock}), StartsWith("serializability:"));
 }
 
 // docs/transactions.md states this limit. Once this test fails, World::owed() has nothing left to excuse.

@@ -6,6 +6,7 @@
 
 #include "core/commit/global_id.hpp"
 #include "core/placement/placement.hpp"
+#include "core/serializable/footprint.hpp"
 #include "core/snapshot/commit_log.hpp"
 #include "history.hpp"
 #include "scheduler.hpp"
@@ -21,6 +22,7 @@ struct Part {
   Xid xid = 0;
   State state = State::kRunning;
   Lock placement_lock = Lock::kNone;
+  Use commit_lock;
   bool wrote = false;
   std::optional<GlobalId> id;
   std::optional<Timestamp> flight;  // See pg/history/ledger.hpp.

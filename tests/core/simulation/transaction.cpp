@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "validation.hpp"
+
 namespace spindle::core::simulation {
 namespace {
 
@@ -39,12 +41,11 @@ Task Transaction::agree_on_time(std::vector<NodeId> nodes) {
   time_ = origin.new_timestamp();
 }
 
-Task Transaction::fix_snapshot() {
+Task Transaction::fix_snapshot(bool serializable) {
   repeatable_ = true;
+  if (serializable) footprint_.emplace();
   owed_ = world.owed();
-  std::vector<NodeId> nodes;
-  for (const Site& site : world.sites) nodes.push_back(site.id);
-  return agree_on_time(std::move(nodes));
+  return agree_on_time(world.nodes());
 }
 
 Task Transaction::read(KeyRange range) {
@@ -72,6 +73,10 @@ Task Transaction::dispatch(Scan& scan, std::vector<Row>& rows) {
   for (int attempts = 0; attempts < kMostAttempts; ++attempts) {
     const Placement layout = earlier.value_or(origin.image());
     const std::vector<NodeId> nodes = nodes_for(layout, scan.range);
+    if (footprint_) {
+      footprint_->read(kTable, rows_in(scan.range), nodes);
+      world.history.read_serializably(id, scan.range, time_);
+    }
     if (!repeatable_ && !earlier) {
       scan.reading = nodes.size() > 1 ? Reading::kOfStatement : Reading::kSole;
       if (nodes.size() == 1) asked.clear();
@@ -132,6 +137,12 @@ Task Transaction::run(Body body) {
 }
 
 Task Transaction::commit() {
+  std::vector<NodeId> writers = others(true);
+  if (here().wrote()) writers.push_back(origin.id);
+  if (footprint_ && !writers.empty()) {
+    footprint_->write(kTable, writers);
+    co_await validate(*this, *footprint_, time_);
+  }
   feed(Coordinator::CommitRequested{others(true), here().wrote()});
   const std::vector<Sent> votes = std::exchange(sent_, {});
   for (const Sent& vote : votes) {

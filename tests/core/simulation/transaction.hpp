@@ -15,8 +15,8 @@ class Transaction {
   // Commits, unless the body throws Failure.
   Task run(Body body);
 
-  // For REPEATABLE READ, before any statement.
-  Task fix_snapshot();
+  // For REPEATABLE READ and SERIALIZABLE, before any statement.
+  Task fix_snapshot(bool serializable);
   // Reads come before updates, and each key is updated at most once.
   Task read(KeyRange range);
   Task update(int key);
@@ -56,6 +56,7 @@ class Transaction {
 
   std::map<NodeId, Link> links_;
   bool repeatable_ = false;
+  std::optional<Footprint> footprint_;
   Timestamp time_ = 0;
   Transactions owed_;
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace spindle::core::simulation {
 
 World::World(uint64_t seed, Options chosen) : options(chosen), scheduler(seed) {
@@ -14,6 +16,12 @@ World::World(uint64_t seed, Options chosen) : options(chosen), scheduler(seed) {
 
 World::~World() {
   for (const Site& site : sites) scheduler.kill_processes_at(site.id);
+}
+
+std::vector<NodeId> World::nodes() const {
+  std::vector<NodeId> ids(sites.size());
+  std::ranges::transform(sites, ids.begin(), &Site::id);
+  return ids;
 }
 
 Transactions World::owed() const {

@@ -22,6 +22,7 @@ struct World {
   ~World();
 
   Site& site(NodeId node) { return sites[static_cast<size_t>(node)]; }
+  [[nodiscard]] std::vector<NodeId> nodes() const;
   NodeId any_node() { return static_cast<NodeId>(scheduler.between(0, std::ssize(sites) - 1)); }
 
   // The commits that a statement which begins now must see.
