@@ -17,6 +17,7 @@ class Outcome:
     columns: list | None = None
     rows: list | None = None
     message: str | None = dataclasses.field(default=None, compare=False)
+    constraint: str | None = dataclasses.field(default=None, compare=False)
 
 
 def observe(connection, sql, parameters, ordered):
@@ -25,7 +26,7 @@ def observe(connection, sql, parameters, ordered):
     except psycopg.Error as error:
         if error.sqlstate is None:
             raise
-        return Outcome(sqlstate=error.sqlstate, message=str(error))
+        return Outcome(sqlstate=error.sqlstate, message=str(error), constraint=error.diag.constraint_name)
     if cursor.description is None:
         return Outcome(tag=cursor.statusmessage)
     # Each database numbers the user's types in its own way.
