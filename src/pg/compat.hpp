@@ -19,6 +19,7 @@ extern "C" {
 #include "storage/procarray.h"
 #include "storage/sinvaladt.h"
 #include "utils/acl.h"
+#include "utils/guc_tables.h"
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
 #endif
@@ -91,6 +92,30 @@ inline std::vector<const PGPROC*> queued_ahead_of(const PGPROC& waiter) {
     ahead.push_back(reinterpret_cast<PGPROC*>(reinterpret_cast<char*>(link) - offsetof(PGPROC, links)));
   }
   return ahead;
+}
+
+// Settings
+
+inline std::span<config_generic*> all_settings() {
+#if PG_VERSION_NUM >= 160000
+  int count = 0;
+  config_generic** settings = get_guc_variables(&count);
+  return {settings, static_cast<size_t>(count)};
+#else
+  return {get_guc_variables(), static_cast<size_t>(GetNumConfigOptions())};
+#endif
+}
+
+// May be null.
+inline const config_generic* find_setting(const char* name) {
+#if PG_VERSION_NUM >= 160000
+  return find_option(name, false, true, ERROR);
+#else
+  for (const config_generic* setting : all_settings()) {
+    if (pg_strcasecmp(setting->name, name) == 0) return setting;
+  }
+  return nullptr;
+#endif
 }
 
 // Storing rows

@@ -1,4 +1,5 @@
 // Loads the extension: every subsystem installs its hooks here.
+#include "pg/advisory/holdings.hpp"
 #include "pg/base/error.hpp"
 #include "pg/base/settings.hpp"
 #include "pg/base/shared_memory.hpp"
@@ -13,6 +14,7 @@
 #include "pg/exec/site_scan.hpp"
 #include "pg/exec/step_services.hpp"
 #include "pg/growth/tally.hpp"
+#include "pg/notify/notifications.hpp"
 #include "pg/plan/planner.hpp"
 #include "pg/remote/participant.hpp"
 #include "pg/sequences/hooks.hpp"
@@ -43,6 +45,9 @@ void _PG_init() {
     install_image_cache();
     install_participant();
     install_commit_protocol();
+    // Callbacks run last to first, and at commit these two must come just before the protocol.
+    install_advisory_locks();
+    install_notifications();
     install_step_cache();
     install_step_cursors();
     install_site_scan();

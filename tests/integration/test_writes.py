@@ -228,7 +228,7 @@ def test_rows_picked_by_ctid_are_found_after_a_move(stock):
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         deleting = pool.submit(deleter.execute, """DELETE FROM stock WHERE ctid IN (SELECT ctid FROM stock)
                                                    AND (SELECT pg_advisory_xact_lock(41) IS NOT NULL)""")
-        wait_until(lambda: value(mover, "SELECT count(*) FROM pg_locks WHERE NOT granted AND objid = 41"))
+        wait_until(lambda: value(mover, "SELECT count(*) FROM sd.activity WHERE waits_for LIKE '%advisory%'"))
         mover.execute("SELECT sd_alter_table('stock', capacity => 5)")
         mover.execute("SELECT sd_settle()")
         mover.execute("SELECT pg_advisory_unlock(41)")

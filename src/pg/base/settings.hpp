@@ -11,6 +11,8 @@ struct Settings {
   bool propagate_ddl = true;
   // Set by a site as it connects to another, to be served as described in remote/protocol.hpp.
   bool participant = false;
+  // On while a participant runs a user's routine as an origin would, but without reaching other nodes.
+  bool confined = false;
   // For tests: added to physical time, and the fault points (see faults.hpp) that are armed.
   int clock_skew_ms = 0;
   char* fail_at = nullptr;

@@ -15,6 +15,9 @@ Oid counterpart_of(Oid builtin);
 // The body of a support function. A call for which `needed` is false stays as it is.
 Datum simplify_to_counterpart(FunctionCallInfo fcinfo, bool (*needed)(const FuncExpr& call));
 
+// In a counterpart: throws unless the caller may execute the built-in function. Returns its name.
+std::string_view check_builtin_privilege(FunctionCallInfo fcinfo);
+
 // Gives the built-in functions back their own behaviour, without which the extension cannot be dropped.
 void release_builtins();
 

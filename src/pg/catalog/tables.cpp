@@ -6,6 +6,7 @@
 
 #include "core/base/wire.hpp"
 #include "pg/base/names.hpp"
+#include "pg/base/settings.hpp"
 #include "pg/base/shared_memory.hpp"
 #include "pg/base/sql.hpp"
 #include "pg/catalog/dictionary_scan.hpp"
@@ -151,8 +152,8 @@ LayoutPtr recorded_layout(Oid relid, Snapshot snapshot) {
 void record_placement(Oid relid, const core::Placement& placement) {
   const Storage before = storage_of(relid);
   const bool whole = placement.wholly_at(this_node());
-  const bool replan = before == Storage::kOrdinary || (before == Storage::kPlain && !whole) ||
-                      recorded_key(relid) != placement.key;
+  const bool replan =
+      before == Storage::kOrdinary || (before == Storage::kPlain && !whole) || recorded_key(relid) != placement.key;
   const std::string bytes = core::encode(placement);
   std::string hex(bytes.size() * 2, '\0');
   hex_encode(bytes.data(), bytes.size(), hex.data());
@@ -179,7 +180,7 @@ void set_has_image(Oid relid, bool usable) { set_flag(relid, "has_image", usable
 
 void check_usable(Oid relid) {
   const Flags flags = flags_of(relid);
-  if (flags.storage == Storage::kOrdinary || MyBackendType != B_BACKEND) return;
+  if (flags.storage == Storage::kOrdinary || MyBackendType != B_BACKEND || settings.confined) return;
   const bool is_server = this_role() == NodeRole::kServer;
   if (flags.has_image && !is_server) return;
   const std::string node = node_entry(this_node()).name;

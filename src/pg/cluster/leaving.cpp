@@ -1,5 +1,6 @@
 #include "pg/cluster/leaving.hpp"
 
+#include "pg/advisory/home.hpp"
 #include "pg/cluster/contents.hpp"
 #include "pg/cluster/objects.hpp"
 #include "pg/cluster/retirement.hpp"
@@ -46,7 +47,10 @@ void expel(const std::string& name, const bool& is_down) {
   membership.require_successor(node, current_database());
   std::erase_if(membership.members, [&](const Member& member) { return member.id == node.id; });
   release_objects_from(node, membership.members);
-  if (!is_down) retire(node.id);
+  if (!is_down) {
+    close_advisory_home(node.id);
+    retire(node.id);
+  }
   for (const Member& member : membership.members) require_none_in_doubt(node, member);
   publish_membership(membership, membership.members);
 }

@@ -79,9 +79,9 @@ core::Wait wait_of(PGPROC& waiter, NodeId site, const Gids& gids) {
     } else {
       continue;  // Prepared a moment ago.
     }
-    if (blocker.transaction != wait.transaction && std::ranges::count(wait.blockers, blocker) == 0) {
-      wait.blockers.push_back(std::move(blocker));
-    }
+    if (blocker.transaction == wait.transaction) continue;
+    if (waiter.waitLock->tag.locktag_type == LOCKTAG_ADVISORY) blocker.transaction.serial = kWholeSession;
+    if (std::ranges::count(wait.blockers, blocker) == 0) wait.blockers.push_back(std::move(blocker));
   }
   return wait;
 }

@@ -24,6 +24,9 @@ TimestampTz overdue_at(TimestampTz since, bool retrying);
 // That time for each wait. Takes no lock, and needs no transaction.
 std::vector<TimestampTz> overdue_times();
 
+// The serial of a blocker whose lock may outlive the transaction that took it.
+inline constexpr uint32_t kWholeSession = 0;
+
 // A prepared blocker has only its gid, which is looked up by its xid.
 std::vector<core::Wait> local_waits(const std::map<TransactionId, std::string>& gids);
 

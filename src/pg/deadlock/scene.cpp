@@ -68,8 +68,8 @@ Scene::Scene(std::vector<SiteReport> others) : reports_(std::move(others)), node
   for (SiteReport& report : reports_) {
     for (core::Wait& wait : report.waits) {
       for (core::Blocker& blocker : wait.blockers) {
-        if (blocker.gid.empty()) continue;
-        if (const Process* origin = origin_process(blocker.gid)) blocker.transaction = origin->transaction;
+        const Process* origin = blocker.gid.empty() ? origin_process(blocker.transaction) : origin_process(blocker.gid);
+        if (origin != nullptr) blocker.transaction = origin->transaction;
       }
     }
   }
@@ -87,7 +87,8 @@ const Process* Scene::origin_process(const core::Origin& transaction) const {
   const auto report = std::ranges::find(reports_, transaction.node, &SiteReport::site);
   if (report == reports_.end()) return nullptr;
   const auto found = std::ranges::find(report->processes, transaction.pid, &Process::pid);
-  return found != report->processes.end() && found->transaction == transaction ? &*found : nullptr;
+  if (found == report->processes.end() || !found->at_origin()) return nullptr;
+  return transaction.serial == kWholeSession || found->transaction == transaction ? &*found : nullptr;
 }
 
 const Process* Scene::origin_process(const std::string& gid) const {

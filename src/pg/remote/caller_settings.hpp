@@ -1,37 +1,47 @@
-// The settings that go with every call. A step does not depend on them, but a user's function in an index, a generated
-// column or a constraint may, though it is declared immutable.
+// The caller's settings, at its participants: those that its session has changed, its session user, and a few that
+// would otherwise follow each site's own defaults. Users' functions may depend on any, even if declared immutable.
+//
+// PostgreSQL announces no change of a setting. So the origin watches each setting that its session has ever named,
+// and compares their values at each call. They travel only when one differs from what the link last sent.
 #pragma once
 
-#include <tuple>
+#include <map>
 
 #include "pg/base/handles.hpp"
 
 namespace spindle::pg {
 
-struct CallerSettings {
-  std::string_view search_path;
-  std::string_view time_zone;
-  std::string_view date_style;
-  int32_t interval_style = 0;
-  int32_t lock_timeout_ms = 0;
-  int32_t work_mem_kb = 0;
+// Encoded. It is the same object for as long as nothing changes.
+using CallerSettings = std::shared_ptr<const std::string>;
 
-  // Valid until a setting changes.
-  static CallerSettings current();
+// Needs a transaction.
+CallerSettings caller_settings();
 
-  static auto fields(auto& self) {
-    return std::tie(self.search_path, self.time_zone, self.date_style, self.interval_style, self.lock_timeout_ms,
-                    self.work_mem_kb);
-  }
-};
-
-// In a participant, for one request. Those that cost more to set are left for the next, which seldom differs.
-class WithCallerSettings {
+// In a participant. The values outlast its transactions and their rollbacks.
+class AdoptedSettings {
  public:
-  explicit WithCallerSettings(const CallerSettings& caller);
+  void receive(std::string_view encoded) { due_ = encoded; }
+  // Puts what was received into effect. Needs a transaction.
+  void apply();
 
  private:
-  Scoped<int> interval_style_, lock_timeout_, work_mem_;
+  std::string due_;
+  std::map<std::string, std::string> values_;
 };
+
+// Undoes what code within the scope sets, however it sets it. Otherwise that would hide the caller's later values.
+class PassingSettings {
+ public:
+  PassingSettings() = default;
+  PassingSettings(const PassingSettings&) = delete;
+  PassingSettings& operator=(const PassingSettings&) = delete;
+  ~PassingSettings() { AtEOXact_GUC(false, level_); }
+
+ private:
+  int level_ = NewGUCNestLevel();
+};
+
+// For a setting that the session may just have changed.
+void watch_setting(const char* name);
 
 }  // namespace spindle::pg

@@ -1,5 +1,7 @@
 #include "pg/remote/connection.hpp"
 
+#include <poll.h>
+
 #include <array>
 
 #include "pg/base/handles.hpp"
@@ -102,6 +104,11 @@ void Connection::check_node_answers() const {
     return status == PGRES_POLLING_OK || PQconnectionUsedPassword(probe) != 0;
   };
   if (!connect_until(answered)) throw unreachable(address_.node_name, "it has stopped answering");
+}
+
+bool Connection::hung_up() const {
+  pollfd socket{PQsocket(get()), POLLRDHUP, 0};
+  return closed() || ::poll(&socket, 1, 0) > 0;
 }
 
 Error Connection::broken() const {

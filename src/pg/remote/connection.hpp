@@ -59,6 +59,8 @@ class Connection {
   [[nodiscard]] const Address& address() const { return address_; }
   [[nodiscard]] bool answered_before() const { return answered_before_; }
   [[nodiscard]] bool closed() const { return stream_ended_ || PQstatus(get()) == CONNECTION_BAD; }
+  // Whether the other side has closed, even if that has not been read yet.
+  [[nodiscard]] bool hung_up() const;
   [[nodiscard]] Error broken() const;
 
  private:

@@ -18,11 +18,13 @@ namespace {
 using protocol::Verb;
 using std::chrono::milliseconds;
 
-// The origin applies the user's limits and modes, and notices on behalf of the user's client.
+// The origin applies the user's limits and modes, and notices on behalf of the user's client. A participant whose
+// origin has fallen silent ends, and so frees its locks, only after that origin has given the connection up.
 constexpr const char* kParticipantOptions =
     "-c sd.participant=on -c sd.local_only=on -c sd.propagate_ddl=off -c statement_timeout=0 "
     "-c default_transaction_isolation=read\\ committed -c default_transaction_read_only=off "
-    "-c client_min_messages=error -c client_connection_check_interval=2000";
+    "-c client_min_messages=error -c client_connection_check_interval=2000 "
+    "-c tcp_keepalives_idle=15 -c tcp_keepalives_interval=5 -c tcp_keepalives_count=4";
 
 // Leaked: at exit the kernel closes the sockets, and static destructors would run after PostgreSQL's memory is gone.
 auto& links = *new std::map<NodeId, Link>;
@@ -52,11 +54,15 @@ void Link::end_transaction() {
 }
 
 void Link::connect() {
-  const NodeEntry entry = node_entry(node_);
-  const char* database = pg::call([] { return get_database_name(MyDatabaseId); });
+  if (IsTransactionState()) {
+    const NodeEntry entry = node_entry(node_);
+    address_ = {entry.name, entry.url, pg::call([] { return get_database_name(MyDatabaseId); }), kParticipantOptions};
+  }
+  ++connections_made_;
+  sent_settings_.reset();
   const auto start = std::chrono::steady_clock::now();
   try {
-    connection_.emplace(Address{entry.name, entry.url, database, kParticipantOptions});
+    connection_.emplace(address_);
     connection_->start_stream("SELECT 'serving another site'");
   } catch (const Error& error) {
     const bool timed_out = std::chrono::steady_clock::now() - start > std::chrono::seconds{1};
@@ -65,6 +71,8 @@ void Link::connect() {
     throw;
   }
 }
+
+uint64_t Link::participant_serial() const { return connected() && !connection_->hung_up() ? connections_made_ : 0; }
 
 void Link::fail(int level, const Error& error) {
   if (!failure_ || level < failure_->level) failure_ = {level, error};
@@ -91,7 +99,7 @@ void Link::guarded(F operation) {
       if (error.sqlstate() != ERRCODE_CONNECTION_FAILURE || unconfirmed_.empty() || !connection_->closed()) throw;
       const auto frames = std::exchange(unconfirmed_, {});
       connect();
-      for (const std::string& frame : frames) put(frame);
+      for (const Frame& frame : frames) put(frame);
       connection_->flush();
     }
   } catch (const Error& error) {
@@ -109,16 +117,24 @@ void Link::put(std::string_view frame) {
   if (PQputCopyData(connection_->get(), frame.data(), static_cast<int>(frame.size())) != 1) throw connection_->broken();
 }
 
-std::shared_ptr<Exchange> Link::send(std::string frame, int level) {
+void Link::put(const Frame& frame) {
+  if (frame.settings && frame.settings != sent_settings_) {
+    put(core::encode(Verb::kSettings).append(*frame.settings));
+    sent_settings_ = frame.settings;
+  }
+  put(frame.bytes);
+}
+
+std::shared_ptr<Exchange> Link::send(Frame frame, int level) {
   auto exchange = std::make_shared<Exchange>();
   exchange->link = this;
   exchange->level = level;
   const bool may_be_stale = !unconfirmed_.empty() || (!in_transaction() && connection_->answered_before());
   under_way_.push_back(exchange);
-  const std::string_view bytes = may_be_stale ? unconfirmed_.emplace_back(std::move(frame)) : frame;
+  const Frame& kept = may_be_stale ? unconfirmed_.emplace_back(std::move(frame)) : frame;
   guarded([&] {
     for (const std::string& post : std::exchange(posts_, {})) put(post);
-    put(bytes);
+    put(kept);
     connection_->flush();
   });
   return exchange;
@@ -134,16 +150,15 @@ std::shared_ptr<Exchange> Link::call(uint32_t service, std::string_view request,
   }
   first_level_ = std::min(first_level_, level);
   const char* role = pg::call([] { return GetUserNameFromId(GetUserId(), false); });
-  const protocol::Call header{
-      service,     {nesting_.floor, level},   GetCurrentCommandId(false),      stay,
-      role,        CallerSettings::current(), origin_of(*MyProc, this_node()), is_retrying(*MyProc),
-      read_clock()};
+  const protocol::Call header{service, {nesting_.floor, level},         GetCurrentCommandId(false), stay,
+                              role,    origin_of(*MyProc, this_node()), is_retrying(*MyProc),       read_clock()};
+  CallerSettings settings = caller_settings();
   nesting_ = {level, level};
   core::Writer frame;
   frame.reserve(request.size() + 64);
   frame.put(Verb::kCall, header).append(request);
   pfree(const_cast<char*>(role));
-  auto exchange = send(frame.take(), level);
+  auto exchange = send({frame.take(), std::move(settings)}, level);
   exchange->may_stay = stay;
   return exchange;
 }
@@ -152,9 +167,16 @@ void Link::post(uint32_t service, std::string_view request) {
   if (in_transaction()) posts_.push_back(core::encode(Verb::kPost, service).append(request));
 }
 
+std::shared_ptr<Exchange> Link::aside(uint32_t service, std::string_view request) {
+  auto exchange = send({core::encode(Verb::kAside, service).append(request)}, 1);
+  exchange->may_stay = false;
+  exchange->aside = true;
+  return exchange;
+}
+
 std::shared_ptr<Exchange> Link::command(Verb verb, std::string_view argument) {
   if (!connected()) throw Error{ERRCODE_CONNECTION_FAILURE, "the connection to a participant was lost"};
-  auto exchange = send(core::encode(verb).append(argument), 1);
+  auto exchange = send({core::encode(verb).append(argument)}, 1);
   unconfirmed_.clear();  // It concerns this participant's transaction, and would mean nothing to another.
   return exchange;
 }
@@ -181,7 +203,7 @@ bool Link::take_answer() {
   exchange->payload = in.rest();
   if (!last_answer_.succeeded) {
     exchange->error = in.get<Error>().context(fmt::format("at node \"{}\"", connection_->address().node_name));
-    fail(exchange->level, *exchange->error);
+    if (!exchange->aside) fail(exchange->level, *exchange->error);
   }
   note_sign_of_life(node_);
   observe_time(last_answer_.clock);

@@ -5,6 +5,7 @@
 
 #include "core/base/wire.hpp"
 #include "pg/catalog/nodes.hpp"
+#include "pg/remote/caller_settings.hpp"
 #include "pg/remote/connection.hpp"
 #include "pg/remote/protocol.hpp"
 
@@ -17,6 +18,7 @@ struct Exchange {
   Link* link = nullptr;  // Null once answered.
   int level = 1;         // The savepoint level that a failure spoils.
   bool may_stay = true;
+  bool aside = false;  // Its failure spoils nothing.
   std::optional<Error> error;
   std::string_view payload;
   std::string local_payload;
@@ -34,9 +36,14 @@ class Link {
   static std::span<Link* const> in_use();
   static void end_transaction();
 
+  // Calls see to this themselves. Outside a transaction, it goes to the address that it found within the last.
+  void connect();
+
   // `level` is the savepoint level that the work belongs to.
   std::shared_ptr<Exchange> call(uint32_t service, std::string_view request, bool stay, int level);
   void post(uint32_t service, std::string_view request);
+  // The link must be connected.
+  std::shared_ptr<Exchange> aside(uint32_t service, std::string_view request);
   std::shared_ptr<Exchange> command(protocol::Verb verb, std::string_view argument = {});
   void release();
 
@@ -53,6 +60,8 @@ class Link {
 
   [[nodiscard]] NodeId node() const { return node_; }
   [[nodiscard]] bool connected() const { return connection_.has_value(); }
+  // Tells the backends apart that have served this link. 0 if the last has gone, which takes a system call to learn.
+  [[nodiscard]] uint64_t participant_serial() const;
   // Whether the participant has, or may have, a transaction open.
   [[nodiscard]] bool in_transaction() const { return last_answer_.in_transaction || !under_way_.empty(); }
   [[nodiscard]] bool wrote() const { return last_answer_.wrote; }
@@ -66,8 +75,13 @@ class Link {
     Error error;
   };
 
-  void connect();
-  std::shared_ptr<Exchange> send(std::string frame, int level);
+  struct Frame {
+    std::string bytes;
+    CallerSettings settings = nullptr;  // What a call is to run under.
+  };
+
+  std::shared_ptr<Exchange> send(Frame frame, int level);
+  void put(const Frame& frame);
   void put(std::string_view frame);
   bool take_answer();
   // Runs an operation on the connection, and handles its loss.
@@ -76,12 +90,15 @@ class Link {
   void fail(int level, const Error& error);
 
   NodeId node_;
+  Address address_;
   std::optional<Connection> connection_;
+  uint64_t connections_made_ = 0;
+  CallerSettings sent_settings_;
   std::deque<std::shared_ptr<Exchange>> under_way_;
   std::vector<std::string> posts_;
   // What was sent on a connection that lay idle and has not answered since. The node may have restarted meanwhile,
   // and then these go again on a new one.
-  std::vector<std::string> unconfirmed_;
+  std::vector<Frame> unconfirmed_;
 
   bool used_ = false;
   protocol::Answer last_answer_;

@@ -4,10 +4,12 @@
 #include "pg/base/handles.hpp"
 #include "pg/base/settings.hpp"
 #include "pg/history/ledger.hpp"
+#include "pg/remote/caller_settings.hpp"
 #include "pg/remote/origin_stream.hpp"
 #include "pg/remote/origins.hpp"
 #include "pg/remote/protocol.hpp"
 #include "pg/remote/service.hpp"
+#include "pg/remote/setting_hooks.hpp"
 #include "pg/remote/silence.hpp"
 
 extern "C" {
@@ -46,6 +48,7 @@ class Participant {
   bool failed_ = false;
   std::string prepared_gid_;
   TransactionId prepared_xid_ = InvalidTransactionId;
+  AdoptedSettings settings_;
   OwnedContext request_memory_;
 };
 
@@ -113,7 +116,8 @@ void Participant::perform_call(core::Reader& in, core::Writer& out) {
   staying = staying || header.stay;
   {
     const Scoped memory{CurrentMemoryContext, request_memory_.get()};
-    const WithCallerSettings settings_of_caller{header.settings};
+    settings_.apply();
+    const PassingSettings passing;
     const ActingAs caller{call([&] { return get_role_oid(pnstrdup(header.role.data(), header.role.size()), false); })};
     call([] { PushActiveSnapshot(GetTransactionSnapshot()); });
     Service::find(header.service)(in, out);
@@ -135,6 +139,12 @@ void Participant::perform(Verb verb, core::Reader& in, core::Writer& out) {
     case Verb::kPost:
       if (open_) Service::find(in.get<uint32_t>())(in, out);
       return;
+    case Verb::kAside: {
+      const Scoped memory{CurrentMemoryContext, request_memory_.get()};
+      return Service::find(in.get<uint32_t>())(in, out);
+    }
+    case Verb::kSettings:
+      return settings_.receive(in.rest());
     case Verb::kRollbackTo:
       failed_ = false;
       return call([floor = in.get<protocol::Nesting>().floor] {
@@ -179,7 +189,7 @@ void Participant::serve() {
   for (;;) {
     core::Reader in{stream.receive(open_)};
     const auto verb = in.get<Verb>();
-    const bool answered = verb != Verb::kPost && verb != Verb::kRelease;
+    const bool answered = verb != Verb::kPost && verb != Verb::kRelease && verb != Verb::kSettings;
     bool succeeded = true;
     payload.clear();
     try {
@@ -189,7 +199,7 @@ void Participant::serve() {
       succeeded = false;
       payload.clear();
       payload.put(Error::current());
-      if (!failed_) recover_from_error();
+      if (!failed_ && verb != Verb::kAside) recover_from_error();
       failed_ = failed_ || verb == Verb::kCall;
     }
     if (answered) stream.send(core::encode(answer(succeeded)), payload.bytes());
@@ -216,7 +226,10 @@ void after_analysis(ParseState* parser, Query* query, JumbleState* jumble) {
 
 }  // namespace
 
-void install_participant() { next_analyze_hook = std::exchange(post_parse_analyze_hook, after_analysis); }
+void install_participant() {
+  next_analyze_hook = std::exchange(post_parse_analyze_hook, after_analysis);
+  install_setting_hooks();
+}
 
 void stay_in_transaction() { staying = true; }
 

@@ -11,13 +11,14 @@
 
 #include "core/commit/origin.hpp"
 #include "core/snapshot/clock.hpp"
-#include "pg/remote/caller_settings.hpp"
 
 namespace spindle::pg::protocol {
 
 enum class Verb : uint8_t {
   kCall,            // Call, then the request.
   kPost,            // A service's id, then the request. Not answered.
+  kAside,           // The same, but answered, and no part of any transaction.
+  kSettings,        // CallerSettings, for the calls that follow. Not answered.
   kRollbackTo,      // Nesting: its floor is the level to keep.
   kRelease,         // Ends a transaction that wrote nothing. Not answered.
   kCommit,          // The origin's clock.
@@ -41,14 +42,13 @@ struct Call {
   uint32_t command = 0;
   bool stay = false;
   std::string_view role;
-  CallerSettings settings;
   core::Origin origin;
   bool retrying = false;  // See origins.hpp.
   core::Timestamp clock = 0;
 
   static auto fields(auto& self) {
-    return std::tie(self.service, self.nesting, self.command, self.stay, self.role, self.settings, self.origin,
-                    self.retrying, self.clock);
+    return std::tie(self.service, self.nesting, self.command, self.stay, self.role, self.origin, self.retrying,
+                    self.clock);
   }
 };
 

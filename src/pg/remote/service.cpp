@@ -75,6 +75,10 @@ Reply Service::send_for_level(NodeId node, std::string_view request, int level) 
 
 void Service::post(NodeId node, std::string_view request) const { Link::to(node).post(id_, request); }
 
+Reply Service::send_aside(NodeId node, std::string_view request) const {
+  return Reply{Link::to(node).aside(id_, request)};
+}
+
 std::string Service::call(NodeId node, std::string_view request, Stay stay) const {
   return std::string{send(node, request, stay).get()};
 }

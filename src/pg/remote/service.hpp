@@ -57,6 +57,10 @@ class Service {
   // first. Touches only the C++ heap: a destructor may use it.
   void post(NodeId node, std::string_view request) const;
 
+  // At another node, apart from any transaction: also while this one fails, or once it has ended. The handler finds
+  // no snapshot, and may run a transaction of its own only in that last case. See Link::connect.
+  [[nodiscard]] Reply send_aside(NodeId node, std::string_view request) const;
+
   // Throws if no service has that id.
   static Handler find(uint32_t id);
 
