@@ -192,39 +192,72 @@ def test_losing_the_only_writer_in_its_commit_leaves_the_outcome_unknown(bank):
     assert isinstance(running.exception(), errors.TransactionResolutionUnknown)
 
 
-def test_a_transaction_in_doubt_holds_up_only_the_readers_of_its_tables(bank):
+def test_a_transaction_in_doubt_holds_up_only_the_readers_of_its_rows(bank):
     for site in 2, 3:
         bank.run(f"CREATE TABLE other{site} AS SELECT 1 AS n", site)
     session = bank.connect(2)
     assert value(session, SUM) == TOTAL  # It learns the placement while the home is up.
     kill_origin_at(bank, "origin.after_decision")
-    both = f"{SUM} WHERE id IN ({bank.keys[2][0]}, {bank.keys[3][0]})"
-    with within(3):
-        assert value(session, "SELECT count(*) FROM other2, other3") == 1
-        assert value(session, f"{SUM} WHERE id = {bank.keys[3][1]}") == BALANCE
-        session.execute("SET statement_timeout = 300")
+    untouched = f"id IN ({bank.keys[2][1]}, {bank.keys[3][1]})"
+    assert value(session, "SELECT count(*) FROM other2, other3") == 1
+    for level in "READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE":
+        session.execute(f"BEGIN ISOLATION LEVEL {level}")
+        assert value(session, f"{SUM} WHERE {untouched}") == 2 * BALANCE
+        for site in 2, 3:
+            low, high = bank.keys[site][1:3]
+            assert value(session, f"{SUM} WHERE id BETWEEN {low} AND {high}") == 2 * BALANCE
+        assert session.execute(f"UPDATE account SET balance = balance WHERE {untouched}").rowcount == 2
+        session.execute("COMMIT")
+    session.execute("SET statement_timeout = 300")
+    for keys in bank.keys[2][0], bank.keys[3][0], f"{bank.keys[2][1]}, {bank.keys[3][0]}":
         with pytest.raises(errors.QueryCanceled):
-            session.execute(both)
+            session.execute(f"{SUM} WHERE id IN ({keys})")
     session.execute("RESET statement_timeout")
     with within(15), pytest.raises(errors.LockNotAvailable, match="in doubt") as caught:
-        session.execute(both)
+        bank.balance(session, 2)
     assert "site1" in caught.value.diag.message_hint
 
 
-@pytest.mark.parametrize("site", [2, 3])
-def test_whoever_gets_a_transactions_lock_sees_its_other_writes(bank, site):
-    """The transfer has ended at site 2, and not yet at site 3."""
-    bank.run("CREATE TABLE card (id int PRIMARY KEY, account int REFERENCES account)", site=3)
-    writer, key = bank.begin(1), bank.keys[2][0]
-    writer.execute(f"INSERT INTO card VALUES (1, {key})")
+def test_a_commit_that_was_seen_is_no_later_than_a_snapshot_which_leaves_out_its_origin(bank):
+    writer, reader = bank.begin(1), bank.connect(2)
+    assert value(reader, SUM) == TOTAL
+    bank.add(writer, 1, -1)
+    bank.add(writer, 3, 1)
+    writer.execute("SET sd.clock_skew = 500")
     arm(bank, 3, "pause_at", "participant.before_finish")
     committing = bank.start(writer.execute, "COMMIT")
     await_pause(bank, "participant.before_finish")
-    locker = bank.begin(site)
-    locker.execute(f"SELECT FROM account WHERE id = {key} FOR KEY SHARE")
-    counting = bank.start(value, locker, "SELECT count(*) FROM card")
-    assert counting.result() == 1  # Recovery ends the transaction before the paused backend does.
-    locker.execute("COMMIT")
+    assert bank.balance(bank.connect(1), 1) == BALANCE - 1
+    assert value(reader, f"{SUM} WHERE id IN ({bank.keys[2][0]}, {bank.keys[3][0]})") == 2 * BALANCE + 1
+    arm(bank, 3, "pause_at", "")
+    committing.result()
+    time.sleep(0.5)  # Until the time has come that the clocks were put ahead to.
+
+
+@pytest.mark.parametrize("site, sql", [
+    (2, "SELECT 1 FROM card WHERE id = 1"),
+    (2, "DELETE FROM card RETURNING 1"),
+    (3, "SELECT count(*) FROM card"),
+    (3, "SELECT id FROM card WHERE code = 'x'"),
+    (3, "SELECT 1 FROM account WHERE id = {key} AND balance = 0"),
+    (3, "COPY card (id) TO STDOUT"),
+])
+def test_whoever_has_seen_a_commit_at_one_site_sees_it_at_the_others(bank, site, sql):
+    bank.run("CREATE TABLE card (id int PRIMARY KEY, code text); CREATE INDEX ON card (code)", site=3)
+    reader, writer, key = bank.connect(site), bank.begin(1), bank.keys[3][0]
+    bank.add(writer, 1, 1)
+    with writer.transaction():
+        writer.execute(f"INSERT INTO card VALUES (1, 'x'); UPDATE account SET balance = 0 WHERE id = {key}")
+    arm(bank, 3, "pause_at", "participant.before_finish")
+    committing = bank.start(writer.execute, "COMMIT")
+    await_pause(bank, "participant.before_finish")
+    assert bank.balance(reader, 1) == BALANCE + 1
+    # Recovery ends the transaction before the paused backend does.
+    if sql.startswith("COPY"):
+        with reader.cursor().copy(sql) as copy:
+            assert list(copy.rows()) == [("1",)]
+    else:
+        assert value(reader, sql.format(key=key)) == 1
     arm(bank, 3, "pause_at", "")
     committing.result()
 

@@ -118,6 +118,16 @@ def test_a_commit_is_seen_at_once_though_its_site_runs_ahead(skewed, bank):
             reader.execute("COMMIT")
 
 
+def test_a_stable_function_misses_no_commit_of_a_site_that_runs_ahead(skewed, bank):
+    bank.run("CREATE TABLE till AS SELECT 0 AS cash")
+    bank.run(f"CREATE FUNCTION deposits() RETURNS bigint STABLE LANGUAGE plpgsql AS 'BEGIN RETURN ({SUM}); END'")
+    writer, reader = bank.connect(3), bank.connect(1)
+    for n in range(1, 11):
+        writer.execute(f"SET sd.clock_skew = {MOST_SKEW_MS * n // 10}")
+        bank.add(writer, 3, 1)
+        assert value(reader, "SELECT cash + deposits() FROM till") == TOTAL + n
+
+
 def test_a_later_commit_stays_hidden_though_its_site_lags(skewed, bank):
     reader = bank.connect(1)
     reader.execute(f"SET sd.clock_skew = {MOST_SKEW_MS}")
@@ -335,12 +345,27 @@ def test_a_users_prepared_transaction_counts_from_its_commit(bank):
     assert value(bank.connect(1), "SELECT cash FROM till") == 1
 
 
-def test_what_cannot_be_upheld_is_refused(bank):
-    exported = value(bank.begin(1, REPEATABLE), "SELECT pg_export_snapshot()")
+def importing(bank, exporter):
     importer = bank.begin(1, REPEATABLE)
-    importer.execute(f"SET TRANSACTION SNAPSHOT '{exported}'")
-    with pytest.raises(errors.FeatureNotSupported, match="SNAPSHOT"):
-        importer.execute(SUM)
+    importer.execute(f"SET TRANSACTION SNAPSHOT '{value(exporter, 'SELECT pg_export_snapshot()')}'")
+    return importer
+
+
+def test_an_imported_snapshot_is_the_exporters_at_every_site(bank):
+    exporter = bank.begin(1, REPEATABLE)
+    exporter.execute("SELECT 1")
+    bank.transfer(bank.connect(2), 1, 3)
+    importer = importing(bank, exporter)
+    exporter.execute("COMMIT")
+    second = importing(bank, importer)
+    split_further(bank)
+    bank.run("VACUUM account")
+    assert (bank.gains(importer), bank.gains(second), value(second, SUM)) == ({}, {}, TOTAL)
+
+
+def test_a_snapshot_exported_at_read_committed_is_refused_on_spread_tables(bank):
+    with pytest.raises(errors.FeatureNotSupported, match="exported"):
+        importing(bank, bank.begin(1)).execute(SUM)
 
 
 def test_pg_dump_through_a_site_is_consistent(bank):

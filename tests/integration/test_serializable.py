@@ -135,7 +135,21 @@ def test_a_crash_does_not_forget_what_a_prepared_transaction_read(make_cluster):
         assert bank.balance(bank.connect(2), 3) == BALANCE + 1
 
 
-def test_what_cannot_be_checked_is_refused(bank):
-    with pytest.raises(errors.FeatureNotSupported, match="truncated"):
-        begin(bank, 1, "SELECT FROM till", "TRUNCATE till", "COMMIT")
-    begin(bank, 2, "CREATE TABLE scratch (id int)", "SELECT FROM scratch", "TRUNCATE scratch, till", "COMMIT")
+def test_a_plain_table_that_was_read_may_be_truncated(bank):
+    begin(bank, 2, "CREATE TABLE scratch (id int)", "SELECT FROM scratch", "TRUNCATE scratch", "COMMIT")
+    session = begin(bank, 1, "SELECT FROM till", "TRUNCATE till", "COMMIT")
+    assert value(session, "SELECT count(*) FROM till") == 0
+
+
+@pytest.mark.parametrize("ending", [
+    "TRUNCATE account", "DROP TABLE account", "ALTER TABLE account ALTER balance TYPE int8"])
+def test_a_table_that_was_read_may_be_emptied_rewritten_or_dropped(bank, ending):
+    bank.run("CREATE TABLE summary (total bigint)")
+    stale, fresh = bank.begin(2, "SERIALIZABLE"), bank.connect(2)
+    stale.execute(f"INSERT INTO summary {SUM}")
+    bank.add(bank.connect(3), 3, 1)
+    with pytest.raises(errors.SerializationFailure):
+        stale.execute(ending)
+    stale.execute("ROLLBACK")
+    fresh.execute(f"BEGIN ISOLATION LEVEL SERIALIZABLE; INSERT INTO summary {SUM}; {ending}; COMMIT")
+    assert value(fresh, "SELECT total FROM summary") == TOTAL + 1

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "core/base/ids.hpp"
-#include "core/serializable/row_set.hpp"
+#include "core/reads/row_set.hpp"
 
 namespace spindle::core {
 
@@ -28,6 +28,7 @@ class Footprint {
   // What was read of the table may by now be at these nodes too.
   void extend(Table table, std::span<const NodeId> nodes) { read(table, RowSet::none(), nodes); }
   void write(Table table, std::span<const NodeId> nodes);
+  void forget(Table table);
   // From now on, each table that was read counts as read in full.
   void forget_bounds();
 

@@ -7,7 +7,6 @@ namespace spindle::core {
 
 enum class Reading : uint8_t {
   kSole,           // The statement reads nothing else, so the site takes a snapshot of its own.
-  kSoleSettled,    // The same, once what is prepared there has ended.
   kOfStatement,    // At the statement's time.
   kOfTransaction,  // At the transaction's time, which cannot be changed for a later one.
 };

@@ -7,13 +7,6 @@
 namespace spindle::pg {
 namespace {
 
-LayoutPtr layout_under(const SnapshotRef& reference, Oid relid) {
-  Snapshot snapshot = register_snapshot(reference, std::span{&relid, 1});
-  LayoutPtr layout = recorded_layout(relid, snapshot);
-  UnregisterSnapshot(snapshot);
-  return layout;
-}
-
 const Service kReadPlacementUnder{"placement.read_under", [](core::Reader& request, core::Writer& reply) {
                                     const Oid relid = request.get<RelationName>().resolve(AccessShareLock);
                                     reply.put(layout_under(request.get<SnapshotRef>(), relid)->placement());
@@ -26,16 +19,24 @@ void Admission::release() const {
   UnregisterSnapshot(crosscheck);
 }
 
-Admission admit(const AdmissionRequest& request, Snapshot own) {
+Admission admit(const AdmissionRequest& request, const Reads& step_reads, Snapshot own) {
   const bool writes = request.access != Access::kRead;
   std::vector<Oid> tables;
   // Before the snapshot, so that a writer who waited for a move sees its outcome.
   for (const Claim& claim : request.claims) {
     tables.push_back(claim.table.resolve(writes ? RowExclusiveLock : AccessShareLock));
-    if (writes) lock_placement(tables.back(), ShareLock);
+    if (!writes) continue;
+    call([&] { LockRelationOid(tables.back(), RowShareLock); });  // What a cached plan with FOR UPDATE counts on.
+    lock_placement(tables.back(), ShareLock);
   }
+  const auto with_records = [&] {
+    RowsByTable rows = step_reads.rows();
+    for (const Oid relid : tables) add_record_of(relid, rows);
+    return rows;
+  };
+  const Reads reads{with_records};
   Snapshot snapshot =
-      own != nullptr ? call([=] { return RegisterSnapshot(own); }) : register_snapshot(request.snapshot, tables);
+      own != nullptr ? call([=] { return RegisterSnapshot(own); }) : register_snapshot(request.snapshot, reads);
   const bool needs_present = core::needs_present_placement(request.snapshot.reading, writes);
   const NodeId self = this_node();
   for (uint32_t i = 0; i < tables.size(); ++i) {
@@ -48,7 +49,7 @@ Admission admit(const AdmissionRequest& request, Snapshot own) {
       return {.correction = Correction{i, layout->placement()}};
     }
   }
-  Snapshot crosscheck = request.crosscheck ? register_snapshot(*request.crosscheck, tables) : InvalidSnapshot;
+  Snapshot crosscheck = request.crosscheck ? register_snapshot(*request.crosscheck, reads) : InvalidSnapshot;
   const bool rewound = own == nullptr && request.snapshot.reading != Reading::kSole;
   return {snapshot, crosscheck, request.snapshot.repeatable, rewound, std::nullopt};
 }

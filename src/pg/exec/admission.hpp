@@ -44,7 +44,7 @@ struct Admission {
 };
 
 // Locks the tables; for a writer, their placements too. The origin may pass its own snapshot.
-Admission admit(const AdmissionRequest& request, Snapshot own = nullptr);
+Admission admit(const AdmissionRequest& request, const Reads& step_reads, Snapshot own = nullptr);
 
 // Where the table's rows were at the snapshot's time, according to its home.
 core::Placement placement_under(const SnapshotRef& snapshot, const TableUse& table);

@@ -126,7 +126,7 @@ class Dispatcher {
     for (const NodeId node : route_.nodes) {
       const AdmissionRequest request = request_for(node, false);
       if (node == this_node()) {
-        Admission admission = admit(request, call_.snapshot.own());
+        Admission admission = admit(request, {}, call_.snapshot.own());
         admission.release();
         correction = std::move(admission.correction);
       } else {

@@ -1,7 +1,7 @@
 #include "pg/exec/step_footprint.hpp"
 
 #include "pg/catalog/images.hpp"
-#include "pg/serializable/bounds.hpp"
+#include "pg/reads/bounds.hpp"
 #include "pg/serializable/tracking.hpp"
 
 namespace spindle::pg {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "pg/exec/step_reads.hpp"
 #include "pg/exec/step_run.hpp"
 
 extern "C" {
@@ -94,17 +95,18 @@ void serve_block(Cursor cursor, const BlockRequest& request, core::Writer& reply
 }
 
 void admit_step(core::Reader& request, core::Writer& reply) {
-  const Admission admission = admit(request.get<AdmissionRequest>());
+  const Admission admission = admit(request.get<AdmissionRequest>(), {});
   admission.release();
   reply.put(admission.correction);
 }
 
 void open_step(core::Reader& request, core::Writer& reply) {
-  const Admission admission = admit(request.get<AdmissionRequest>());
-  reply.put(admission.correction);
-  if (admission.correction) return;
+  const auto asked = request.get<AdmissionRequest>();
   const auto block = request.get<BlockRequest>();
   const auto statement = request.get<std::string_view>();
+  const Admission admission = admit(asked, reads_of_step(statement, request));
+  reply.put(admission.correction);
+  if (admission.correction) return;
   const Cursor cursor{statement, request, admission};
   admission.release();
   serve_block(cursor, block, reply);

@@ -1,5 +1,6 @@
 #include "pg/exec/streams.hpp"
 
+#include "pg/exec/step_reads.hpp"
 #include "pg/remote/unreachable.hpp"
 
 namespace spindle::pg {
@@ -12,7 +13,8 @@ class LocalStream final : public Stream {
   // Works until the first row, which for an aggregate is all the work, while the other nodes do theirs.
   void start() override {
     if (std::exchange(started_, true)) return;
-    Admission admission = admit(request_, call_.snapshot.own());
+    const Reads reads = reads_of_step(call_.step.statement, call_.values.values, call_.values.nulls);
+    Admission admission = admit(request_, reads, call_.snapshot.own());
     correction_ = std::move(admission.correction);
     if (correction_) return;
     run_.emplace(PreparedStep::find(call_.step.statement), call_.values.values, call_.values.nulls, admission);

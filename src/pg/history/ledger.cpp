@@ -10,7 +10,6 @@ extern "C" {
 #include "access/twophase.h"
 #include "storage/condition_variable.h"
 #include "storage/procarray.h"
-#include "utils/timestamp.h"
 #include "utils/wait_event.h"
 }
 
@@ -35,12 +34,11 @@ struct Ledger {
 
   std::array<core::CommitLog::Entry, size_t{1} << 18> ring{};
   std::optional<core::CommitLog> log;  // Made on first use, when recovery has ended.
-  TimestampTz opened_at = 0;
   std::atomic<bool> opened{false};
   std::array<Slot, 16384> slots{};
   size_t slots_used = 0;
   std::atomic<int> prepared_count{0};
-  std::atomic<bool> recovering{false};
+  std::atomic<uint64_t> prepared_landings{0};
   ConditionVariable landed{};
 };
 Shared<Ledger> ledger{"spindle ledger"};
@@ -76,7 +74,10 @@ Slot& fill_slot(const core::Commit& commit, Extent extent, bool prepared) {
 void free_slot(Slot& slot, TransactionId xid) {
   const bool prepared = slot.prepared;
   if (xid == InvalidTransactionId || !slot.xid.compare_exchange_strong(xid, InvalidTransactionId)) return;
-  if (prepared) --ledger->prepared_count;
+  if (prepared) {
+    ++ledger->prepared_landings;
+    --ledger->prepared_count;
+  }
   if (slot.awaited.exchange(false)) ConditionVariableBroadcast(&ledger->landed);
 }
 
@@ -90,10 +91,8 @@ void open_ledger() {
   for (const PGPROC& process : std::span{PreparedXactProcs, static_cast<size_t>(max_prepared_xacts)}) {
     if (TransactionIdIsNormal(process.xid) && call([&] { return TransactionIdIsInProgress(process.xid); })) {
       fill_slot({0, process.xid, process.databaseId, true}, Extent::kDistributed, true);
-      ledger->recovering = true;
     }
   }
-  ledger->opened_at = GetCurrentTimestamp();
   ledger->opened = true;
 }
 
@@ -183,13 +182,11 @@ bool has_prepared_flights() {
   return ledger->prepared_count > 0;
 }
 
-bool is_recovering() {
-  constexpr int kRecoveryMs = 3000;
-  open_ledger();
-  if (ledger->recovering && TimestampDifferenceExceeds(ledger->opened_at, GetCurrentTimestamp(), kRecoveryMs)) {
-    ledger->recovering = false;
-  }
-  return ledger->recovering;
+bool had_prepared_flights() {
+  static uint64_t landings_seen = 0;
+  const bool still_has = has_prepared_flights();
+  const uint64_t landings = ledger->prepared_landings;
+  return std::exchange(landings_seen, landings) != landings || still_has;
 }
 
 std::vector<Flight> flights_until(Timestamp time) {

@@ -49,8 +49,8 @@ struct Flight {
 
 // In any database. Takes no lock.
 bool has_prepared_flights();
-// Whether the server has just started with prepared transactions, whose commits clients may have heard of.
-bool is_recovering();
+// The same, at any time since this process last asked.
+bool had_prepared_flights();
 // Those of this database whose timestamp may be `time` or earlier. The clock has reached `time`.
 std::vector<Flight> flights_until(Timestamp time);
 // Returns whether the transaction has ended, or turned out to commit after `time`.

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/reads/row_set.hpp"
 #include "core/serializable/balance.hpp"
-#include "core/serializable/row_set.hpp"
 #include "pg/base/postgres.hpp"
 
 namespace spindle::pg {

@@ -1,7 +1,10 @@
 #include "pg/serializable/hooks.hpp"
 
+#include <array>
+
 #include "pg/base/handles.hpp"
-#include "pg/serializable/local_scans.hpp"
+#include "pg/reads/plan_reads.hpp"
+#include "pg/serializable/skipped_inserts.hpp"
 #include "pg/serializable/tracking.hpp"
 
 extern "C" {
@@ -34,7 +37,8 @@ void start_tracked(QueryDesc* query, int flags) {
   leave_postgres_own_method();
   keep_functions_here(query);
   call([=] { start(query, flags); });
-  note_local_scans(query);
+  // Steps tell of their reads themselves.
+  for (const auto& [relid, rows] : rows_scanned(query->plannedstmt, query->params)) note_read_here(relid, rows);
   for (const RangeTblEntry* range : each<RangeTblEntry>(query->plannedstmt->rtable)) {
     if (range->rtekind == RTE_RELATION && range->rellockmode >= RowExclusiveLock) note_write(range->relid);
   }
@@ -60,9 +64,16 @@ void note_copy(const CopyStmt& copy) {
   copy.is_from ? note_write(relid) : note_read_here(relid, core::RowSet::all());
 }
 
+bool may_destroy_rows(const Node* statement) {
+  constexpr std::array kKinds{T_TruncateStmt, T_DropStmt,           T_DropOwnedStmt,        T_AlterTableStmt,
+                              T_ClusterStmt,  T_RefreshMatViewStmt, T_AlterTableMoveAllStmt};
+  return std::ranges::count(kKinds, nodeTag(statement)) > 0;
+}
+
 void before_utility(Node* statement) {
   if (FirstSnapshotSet) leave_postgres_own_method();
   if (const auto* copy = NODE_AS(CopyStmt, statement)) return note_copy(*copy);
+  if (may_destroy_rows(statement)) validate_reads_early();
   if (IsA(statement, TruncateStmt) || call([=] { return GetCommandLogLevel(statement); }) == LOGSTMT_DDL) {
     note_schema_change();
   }

@@ -4,7 +4,6 @@
 #include "pg/catalog/tables.hpp"
 #include "pg/remote/link.hpp"
 #include "pg/serializable/validation.hpp"
-#include "pg/txn/statements.hpp"
 
 extern "C" {
 #include "access/parallel.h"
@@ -58,9 +57,13 @@ std::vector<NodeId> nodes_written() {
   return nodes;
 }
 
-Error refusal(std::string_view what) {
-  return Error{ERRCODE_FEATURE_NOT_SUPPORTED, fmt::format("a SERIALIZABLE transaction cannot {}", what)}.hint(
-      "Use REPEATABLE READ.");
+// What was read of them was validated before that, and nobody else can have written them since.
+void forget_destroyed_tables(Tracked& transaction) {
+  std::erase_if(transaction.files_read, [&](const auto& entry) {
+    const bool destroyed = shared_file(entry.first) != entry.second;
+    if (destroyed) transaction.footprint.forget(entry.first);
+    return destroyed;
+  });
 }
 
 }  // namespace
@@ -99,16 +102,18 @@ void note_schema_change() {
   current().footprint.forget_bounds();
 }
 
+void validate_reads_early() {
+  if (!tracked) return;
+  forget_destroyed_tables(*tracked);
+  if (!tracked->footprint.visits().empty()) validate(tracked->footprint);
+}
+
 void validate_tracked() {
   if (!tracked || (tracked->written.empty() && !tracked->changed_schema) || !is_tracking()) return;
   Tracked done = std::move(*tracked);
   const std::vector<NodeId> writers = nodes_written();
   if (writers.empty()) return;
-  if (has_imported_snapshot()) throw refusal("write under an imported snapshot");
-  for (const auto& [relid, file] : done.files_read) {
-    if (shared_file(relid) != file)
-      throw refusal("commit once a table that it read is truncated, rewritten or dropped");
-  }
+  forget_destroyed_tables(done);
   for (const Oid relid : done.written) {
     if (shared_file(relid) == InvalidOid) continue;
     done.footprint.write(relid, storage_of(relid) == Storage::kSpread ? writers : std::vector{this_node()});

@@ -2,7 +2,7 @@
 // the client has seen what was read.
 #pragma once
 
-#include "core/serializable/row_set.hpp"
+#include "core/reads/row_set.hpp"
 #include "pg/catalog/nodes.hpp"
 
 namespace spindle::pg {
@@ -18,6 +18,9 @@ void note_full_read(Oid relid);
 void note_write(Oid relid);
 void note_schema_change();
 
+// Before a statement that may truncate, rewrite or drop a table, after which its rows cannot be compared. The locks
+// that this takes last as long as that statement's effect.
+void validate_reads_early();
 // Before the transaction commits or prepares. Throws if it may not.
 void validate_tracked();
 void forget_tracked();

@@ -6,6 +6,7 @@
 #include "pg/remote/service.hpp"
 #include "pg/serializable/changes.hpp"
 #include "pg/txn/snapshots.hpp"
+#include "pg/txn/statements.hpp"
 
 extern "C" {
 #include "storage/proc.h"
@@ -30,9 +31,7 @@ bool hold_rows(Oid relid, const SnapshotRef& reference) {
   if (storage_of(relid) != Storage::kSpread) return true;
   lock_placement(relid, ShareLock);
   const LayoutPtr present = recorded_layout(relid);
-  Snapshot snapshot = register_snapshot(reference, std::span{&relid, 1});
-  const LayoutPtr earlier = recorded_layout(relid, snapshot);
-  UnregisterSnapshot(snapshot);
+  const LayoutPtr earlier = layout_under(reference, relid);
   const NodeId self = this_node();
   return present->placement().keyed() && present->placement().stamp_of(self) == earlier->placement().stamp_of(self);
 }
@@ -63,9 +62,13 @@ struct TableCheck {
 };
 
 core::Balance changes_since(const SnapshotRef& reference, Oid relid, std::span<const core::Box> boxes) {
-  Snapshot before = register_snapshot(reference, std::span{&relid, 1});
-  // Settled, or a move that has ended at its source might not yet show at its destination.
-  Snapshot after = register_snapshot({Reading::kSoleSettled, reference.command, false, 0, 0, {}}, std::span{&relid, 1});
+  const Reads reads{[=] {
+    core::RowSet rows;
+    for (const core::Box& box : boxes) rows.unite(core::RowSet::of(box));
+    return RowsByTable{{relid, std::move(rows)}};
+  }};
+  Snapshot before = register_snapshot(reference, reads);
+  Snapshot after = register_snapshot({Reading::kSole, reference.command, false, 0, 0, {}}, reads);
   const auto balance =
       has_commits_after(reference.time) ? changes_between(before, after, relid, boxes) : core::Balance{};
   UnregisterSnapshot(after);
@@ -107,6 +110,7 @@ std::set<Oid> hold_rows_read(const core::Footprint& footprint, const SnapshotRef
 }  // namespace
 
 void validate(core::Footprint footprint) {
+  check_snapshot_has_time();
   SnapshotRef snapshot = SnapshotRef::of(call(GetTransactionSnapshot));
   snapshot.command = GetCurrentCommandId(false);
   // No node compares before all hold their rows, or a row could slip from a later node to an earlier one.

@@ -175,7 +175,7 @@ void wait_briefly(milliseconds patience, F done) {
 }  // namespace
 
 // The clock is read again after this, so a keeper that missed the pin was told a time no later than its user's.
-Pin::Pin() : place_(own_pins.insert(std::max<Timestamp>(read_clock(), 1))) { publish_pins(); }
+Pin::Pin(Timestamp time) : place_(own_pins.insert(std::max<Timestamp>(time, 1))) { publish_pins(); }
 
 Pin::~Pin() {
   own_pins.erase(place_);

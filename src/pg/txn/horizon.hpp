@@ -11,10 +11,10 @@
 
 namespace spindle::pg {
 
-// Keeps what any time from its making on can see, at every site.
+// Keeps what a time and all later ones can see, at every site. Only another pin can have kept a time that has passed.
 class Pin {
  public:
-  Pin();
+  explicit Pin(Timestamp time = read_clock());
   Pin(const Pin&) = delete;
   Pin& operator=(const Pin&) = delete;
   ~Pin();

@@ -1,6 +1,7 @@
 #include "pg/txn/moment.hpp"
 
 #include "pg/remote/silence.hpp"
+#include "pg/workers/job.hpp"
 
 namespace spindle::pg {
 namespace {
@@ -10,11 +11,31 @@ auto& live = *new std::vector<Moment*>;
 // A snapshot may serve several queries in turn, with no executor between them to hold its moment.
 auto& last_marked = *new std::shared_ptr<Moment>;
 
-// Every request and answer carries the clock.
+// Every request and answer carries the clock besides.
+struct TimeReply {
+  Timestamp physical = 0;
+  bool has_prepared = false;
+
+  static auto fields(auto& self) { return std::tie(self.physical, self.has_prepared); }
+};
 const Service kTellTime{"snapshot.time", [](core::Reader& /*request*/, core::Writer& reply) {
                           await_horizon_holder();
-                          reply.put(physical_time());
+                          reply.put(TimeReply{physical_time(), has_prepared_flights()});
                         }};
+
+// Finding a node silent takes seconds. This does it again before that is forgotten, so that no session has to.
+void ask_silent_nodes() {
+  in_transaction([] {
+    for (const NodeId node : is_scalable_database() ? all_nodes() : std::vector<NodeId>{}) {
+      try {
+        if (is_silent(node)) kTellTime.call(node, {}, Stay::kNo);
+      } catch (const Error& error) {
+        if (error.sqlstate() != ERRCODE_CONNECTION_FAILURE) throw;
+      }
+    }
+  });
+}
+const Job kSilentNodes{"silent nodes", std::chrono::seconds{2}, ask_silent_nodes};
 
 constexpr uint32_t kUnmarked = 0;
 constexpr uint32_t kInUse = 1;
@@ -56,14 +77,30 @@ void Moment::mark(Snapshot snapshot) {
   if (std::exchange(mark_of(snapshot), id_) != id_) last_marked = shared_from_this();
 }
 
-std::vector<std::string> Moment::ask(std::vector<NodeId> nodes) {
+std::vector<Timestamp> Moment::ask(std::vector<NodeId> nodes) {
   pin_.emplace();
-  std::erase(nodes, this_node());
-  Poll result = poll(kTellTime, nodes);
-  unreachable_ = std::move(result.unreachable);
-  unheard_ = std::move(result.unheard);
+  std::vector<Timestamp> times;
+  bool any_prepared = has_prepared_flights();
+  const auto ask_these = [&](std::vector<NodeId> these) {
+    std::erase(these, this_node());
+    Poll result = poll(kTellTime, these);
+    std::ranges::move(result.unreachable, std::back_inserter(unreachable_));
+    std::ranges::copy(result.unheard, std::back_inserter(unheard_));
+    for (const std::string& bytes : result.replies) {
+      const auto reply = core::decode<TimeReply>(bytes);
+      times.push_back(reply.physical);
+      any_prepared = any_prepared || reply.has_prepared;
+    }
+  };
+  ask_these(nodes);
+  // What is prepared may have committed, and been seen, at a time that only some other node knows.
+  if (any_prepared) {
+    std::vector<NodeId> others = all_nodes();
+    std::erase_if(others, [&](NodeId node) { return std::ranges::count(nodes, node) > 0; });
+    ask_these(std::move(others));
+  }
   view_.emplace(new_timestamp(), false);
-  return std::move(result.replies);
+  return times;
 }
 
 void Moment::agree_with(std::span<const NodeId> nodes) { ask({nodes.begin(), nodes.end()}); }
@@ -72,40 +109,46 @@ void Moment::agree_with_all() {
   std::vector<NodeId> nodes = storing_nodes();
   std::erase(nodes, this_node());
   const Timestamp start = physical_time();
-  const auto replies = ask(nodes);
+  const auto times = ask(nodes);
   // A node that lags must hear the time now, or its next commits would fall before it.
   const Timestamp expected = time() - (physical_time() - start);
-  if (std::ranges::any_of(replies, [=](const auto& reply) { return core::decode<Timestamp>(reply) < expected; })) {
-    poll(kTellTime, nodes);
-  }
+  if (std::ranges::any_of(times, [=](Timestamp its) { return its < expected; })) poll(kTellTime, nodes);
 }
 
 void Moment::set_here() {
   pin_.emplace();
   view_.emplace(new_timestamp(), !IsolationIsSerializable());
+  asked_nobody_ = true;
 }
 
-void Moment::impose(Snapshot snapshot, std::span<const Oid> tables) {
+void Moment::set_to(Timestamp time) {
+  pin_.emplace(time);
+  view_.emplace(time, false);
+}
+
+void Moment::impose(Snapshot snapshot, const Reads& reads) {
   mark(snapshot);
   if (late_) return;
   View& view = view_.value();
-  view.cover(tables);
+  view.cover(reads);
   view.apply_to(snapshot);
 }
 
 void Moment::check_reached(NodeId node) {
-  if (std::ranges::count(unheard_, node) == 0) return;
+  if (std::exchange(asked_nobody_, false)) unheard_ = storing_nodes();
+  if (std::ranges::count(unheard_, node) == 0 || node == this_node()) return;
   const auto found = std::ranges::find(unreachable_, node, &std::pair<NodeId, Error>::first);
   if (found != unreachable_.end()) {
     Error error = std::move(found->second);
     unreachable_.erase(found);
     if (is_silent(node)) throw Error{std::move(error)};
   }
-  // It is back. If its clock runs ahead, what it acknowledged before this moment may have a later timestamp.
-  const auto its_time = core::decode<Timestamp>(kTellTime.call(node, {}, Stay::kNo));
+  // If its clock runs ahead, what it acknowledged before this moment may have a later timestamp.
+  const Timestamp its_time = core::decode<TimeReply>(kTellTime.call(node, {}, Stay::kNo)).physical;
   if (std::max(its_time, read_clock()) > std::max(physical_time(), time())) {
-    throw Error{ERRCODE_T_R_SERIALIZATION_FAILURE,
-                fmt::format("node \"{}\" was out of reach when the snapshot was taken", node_entry(node).name)}
+    throw Error{
+        ERRCODE_T_R_SERIALIZATION_FAILURE,
+        fmt::format("the snapshot was taken without the clock of node \"{}\", which runs ahead", node_entry(node).name)}
         .hint("Run the transaction again.");
   }
   std::erase(unheard_, node);

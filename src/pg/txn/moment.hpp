@@ -34,23 +34,26 @@ class Moment : public std::enable_shared_from_this<Moment> {
   void agree_with_all();
   // Sets the time by this site's clock, for a statement that may well read nothing elsewhere.
   void set_here();
+  // Takes over the time of another backend's moment, which still lives.
+  void set_to(Timestamp time);
 
-  // Makes a copied snapshot, taken before the time was set, see these tables as they were then, unless the moment
+  // Makes a copied snapshot, taken before the time was set, see these rows as they were then, unless the moment
   // is late. Marks it too.
-  void impose(Snapshot snapshot, std::span<const Oid> tables);
+  void impose(Snapshot snapshot, const Reads& reads);
 
   // Throws, once, what asking for the node's clock did. That saves waiting for it a second time.
-  // Throws too if the node was not heard then, and the time may be too early for it.
+  // Throws too if the node was not asked or heard then, and the time may be too early for it.
   void check_reached(NodeId node);
 
   [[nodiscard]] uint32_t id() const { return id_; }
-  [[nodiscard]] bool is_late() const { return late_; }
   [[nodiscard]] bool is_set() const { return view_.has_value(); }
+  // Whether a snapshot that it was imposed on is right about every row here.
+  [[nodiscard]] bool is_exact() const { return !late_ && view_.value().is_exact(); }
   [[nodiscard]] Timestamp time() const { return view_.value().time(); }
 
  private:
   // Returns the physical time at each that answered.
-  std::vector<std::string> ask(std::vector<NodeId> nodes);
+  std::vector<Timestamp> ask(std::vector<NodeId> nodes);
 
   uint32_t id_;
   bool late_;
@@ -58,6 +61,7 @@ class Moment : public std::enable_shared_from_this<Moment> {
   std::optional<View> view_;
   std::vector<std::pair<NodeId, Error>> unreachable_;
   std::vector<NodeId> unheard_;
+  bool asked_nobody_ = false;
 };
 
 }  // namespace spindle::pg

@@ -3,6 +3,8 @@
 #include <map>
 
 #include "pg/base/handles.hpp"
+#include "pg/catalog/tables.hpp"
+#include "pg/reads/bounds.hpp"
 #include "pg/remote/service.hpp"
 #include "pg/txn/statements.hpp"
 
@@ -35,6 +37,7 @@ Snapshot register_copy(const View* view, CommandId command) {
   call([=] { PushCopiedSnapshot(view != nullptr ? GetActiveSnapshot() : GetLatestSnapshot()); });
   Snapshot snapshot = GetActiveSnapshot();
   snapshot->curcid = command;
+  if (!Moment::is_in_use(snapshot)) Moment::note_use(snapshot);
   if (view != nullptr) {
     snapshot->xmin = view->xmin();
     view->apply_to(snapshot);
@@ -46,11 +49,11 @@ Snapshot register_copy(const View* view, CommandId command) {
   return snapshot;
 }
 
-Snapshot register_kept(const SnapshotRef& reference, std::span<const Oid> tables) {
+Snapshot register_kept(const SnapshotRef& reference, const Reads& reads) {
   keep_only(reference.to_keep);
   stay_in_transaction();
   KeptView& entry = kept.try_emplace(reference.moment, KeptView{{reference.time, false}}).first->second;
-  entry.view.cover(tables);
+  entry.view.cover(reads);
   Snapshot snapshot = register_copy(&entry.view, reference.command);
   if (entry.holds_xmin == nullptr) {
     entry.holds_xmin = call([=] { return RegisterSnapshotOnOwner(snapshot, TopTransactionResourceOwner); });
@@ -93,33 +96,48 @@ SnapshotRef SnapshotRef::of(Snapshot snapshot) {
   return reference_to(moment.get(), reading_at(moment.get()), snapshot->curcid);
 }
 
-Snapshot register_snapshot(const SnapshotRef& reference, std::span<const Oid> tables) {
-  const bool sole = reference.reading == Reading::kSole || reference.reading == Reading::kSoleSettled;
-  const bool settled = reference.reading == Reading::kSoleSettled || is_recovering();
-  if (sole && !(settled && has_prepared_flights())) return register_copy(nullptr, reference.command);
-  if (is_participant() && !reference.to_keep.empty()) return register_kept(reference, tables);
-  View view{sole ? new_timestamp() : reference.time, sole};
-  view.cover(tables);
+Snapshot register_snapshot(const SnapshotRef& reference, const Reads& reads) {
+  if (reference.reading == Reading::kSole) {
+    await_prepared_writers(reads);
+    return register_copy(nullptr, reference.command);
+  }
+  if (is_participant() && !reference.to_keep.empty()) return register_kept(reference, reads);
+  View view{reference.time, false};
+  view.cover(reads);
   return register_copy(&view, reference.command);
+}
+
+void add_record_of(Oid relid, RowsByTable& rows) {
+  const Oid records = dictionary_relation("table_entry");
+  rows[records].unite(rows_meeting(records, {1, BTEqualStrategyNumber, OIDOID, {ObjectIdGetDatum(relid), false}}));
+}
+
+LayoutPtr layout_under(const SnapshotRef& reference, Oid relid) {
+  Snapshot snapshot = register_snapshot(reference, Reads{[=] {
+                                          RowsByTable rows;
+                                          add_record_of(relid, rows);
+                                          return rows;
+                                        }});
+  LayoutPtr layout = recorded_layout(relid, snapshot);
+  UnregisterSnapshot(snapshot);
+  return layout;
 }
 
 ScanSnapshot::ScanSnapshot(const EState* executor, bool only_scan, bool locks_rows)
     : executor_(executor),
       locks_rows_(locks_rows),
-      settled_(needs_settled_reads()),
       late_(Moment::is_in_use(executor->es_snapshot)),
       moment_(Moment::of(executor->es_snapshot)) {
-  check_isolation_level();
-  if (locks_rows && executor->es_plannedstmt->commandType == CMD_SELECT) note_row_locks();
+  check_snapshot_has_time();
   open_ = !moment_ && only_scan && !is_opening_cursor();
   if (open_) {
-    own_serves_ = !settled_;
+    own_serves_ = !may_lack_prepared();
     return;
   }
   if (!moment_) moment_ = std::make_shared<Moment>(late_);
-  own_serves_ = !moment_->is_late();
   if (!moment_->is_set()) moment_->agree_with_all();
-  moment_->impose(executor->es_snapshot, tables_of(executor->es_plannedstmt));
+  moment_->impose(executor->es_snapshot, Reads::of_plan(executor->es_plannedstmt, executor->es_param_list_info));
+  own_serves_ = moment_->is_exact();
 }
 
 // A STABLE function's queries do, and they cannot lock rows.
@@ -154,9 +172,7 @@ void ScanSnapshot::renew(std::span<const NodeId> nodes) {
   moment_->agree_with(nodes);
 }
 
-Reading ScanSnapshot::reading() const {
-  return !moment_ && settled_ ? Reading::kSoleSettled : reading_at(moment_.get());
-}
+Reading ScanSnapshot::reading() const { return reading_at(moment_.get()); }
 
 SnapshotRef ScanSnapshot::reference() const {
   return reference_to(moment_.get(), reading(), executor_->es_snapshot->curcid);
@@ -165,10 +181,6 @@ SnapshotRef ScanSnapshot::reference() const {
 std::optional<SnapshotRef> ScanSnapshot::crosscheck() const {
   if (executor_->es_crosscheck_snapshot == InvalidSnapshot) return std::nullopt;
   return SnapshotRef::of(executor_->es_crosscheck_snapshot);
-}
-
-void check_isolation_level() {
-  if (has_imported_snapshot()) throw unsupported("SET TRANSACTION SNAPSHOT");
 }
 
 void install_snapshots() {

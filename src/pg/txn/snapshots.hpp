@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "core/snapshot/reading.hpp"
+#include "pg/catalog/layout.hpp"
 #include "pg/txn/moment.hpp"
 
 namespace spindle::pg {
@@ -30,8 +31,13 @@ struct SnapshotRef {
   }
 };
 
-// This site's snapshot of these tables for a request, registered with the current resource owner.
-Snapshot register_snapshot(const SnapshotRef& reference, std::span<const Oid> tables);
+// This site's snapshot of these rows for a request, registered with the current resource owner.
+Snapshot register_snapshot(const SnapshotRef& reference, const Reads& reads);
+
+// The row that says which of a table's rows this site holds.
+void add_record_of(Oid relid, RowsByTable& rows);
+// That record, under the snapshot.
+LayoutPtr layout_under(const SnapshotRef& reference, Oid relid);
 
 // The snapshot of one scan of a spread table, at its origin.
 class ScanSnapshot {
@@ -60,16 +66,12 @@ class ScanSnapshot {
 
   const EState* executor_;
   bool locks_rows_;
-  bool settled_;
   bool late_;
   std::shared_ptr<Moment> moment_;
   std::vector<NodeId> asked_;
   bool open_ = false;
   bool own_serves_ = true;
 };
-
-// Throws unless this transaction's isolation level can be upheld across sites.
-void check_isolation_level();
 
 void install_snapshots();
 

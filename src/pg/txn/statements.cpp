@@ -4,11 +4,13 @@
 #include "pg/base/handles.hpp"
 #include "pg/base/settings.hpp"
 #include "pg/catalog/tables.hpp"
+#include "pg/txn/exports.hpp"
 #include "pg/txn/stable_functions.hpp"
 
 extern "C" {
 #include "access/parallel.h"
 #include "tcop/utility.h"
+#include "utils/inval.h"
 }
 
 namespace spindle::pg {
@@ -19,66 +21,80 @@ ProcessUtility_hook_type next_utility = nullptr;
 
 struct Transaction {
   std::shared_ptr<Moment> moment;
-  bool imported = false;
-  bool locks_rows = false;
+  bool imported_without_time = false;
 };
 auto& transaction = *new Transaction;
+bool lacks_prepared = false;
+std::optional<bool> any_spread;
 
-bool stands_aside() { return settings.participant || IsParallelWorker() || transaction.imported || is_taking_view(); }
+bool stands_aside() { return IsParallelWorker() || transaction.imported_without_time || is_looking_up_flight(); }
 
-// The farthest that any of the tables reaches.
-Storage reach_of(std::span<const Oid> tables) {
+// The farthest that any of its tables reaches.
+Storage reach_of(const PlannedStmt* statement) {
   Storage reach = Storage::kOrdinary;
-  for (const Oid relid : tables) reach = std::max(reach, storage_of(relid));
+  for (int i = 0; i < list_length(statement->relationOids); ++i) {
+    reach = std::max(reach, storage_of(list_nth_oid(statement->relationOids, i)));
+  }
   return settings.local_only ? std::min(reach, Storage::kPlain) : reach;
 }
 
-void begin_repeatable_read(Snapshot first, std::span<const Oid> tables) {
-  if (!IsolationUsesXactSnapshot() || transaction.moment || !is_scalable_database()) return;
-  auto moment = std::make_shared<Moment>();
-  if (settings.local_only) {
-    moment->set_here();
-  } else {
-    moment->agree_with_all();
-  }
-  moment->impose(call(GetTransactionSnapshot), tables);
-  moment->impose(first, tables);
-  if (ActiveSnapshotSet()) moment->impose(GetActiveSnapshot(), tables);
+void begin_transaction_at(std::shared_ptr<Moment> moment, const Reads& reads) {
+  moment->impose(call(GetTransactionSnapshot), reads);
+  if (ActiveSnapshotSet()) moment->impose(GetActiveSnapshot(), reads);
+  offer_time(moment->time());
   transaction.moment = std::move(moment);
 }
 
-bool needs_moment(const PlannedStmt* statement) {
-  if (statement->invalItems != NIL && !settings.local_only && is_scalable_database() &&
-      calls_stable_function(statement)) {
-    return true;
-  }
-  // A scan of a spread table sees to that itself.
-  return needs_settled_reads() && has_prepared_flights() && reach_of(tables_of(statement)) == Storage::kPlain;
+void begin_repeatable_read(Snapshot first, const Reads& reads) {
+  if (!IsolationUsesXactSnapshot() || transaction.moment || settings.participant || !is_scalable_database()) return;
+  auto moment = std::make_shared<Moment>();
+  settings.local_only ? moment->set_here() : moment->agree_with_all();
+  moment->impose(first, reads);
+  begin_transaction_at(std::move(moment), reads);
+}
+
+// For a snapshot that has no moment. Once rows have been read under it, it must stay as it is.
+void catch_up(Snapshot snapshot, const Reads& reads) {
+  lacks_prepared = had_prepared_flights();
+  if (!lacks_prepared || Moment::is_in_use(snapshot) || (settings.participant && IsolationUsesXactSnapshot())) return;
+  if (reads.rows().empty()) return;
+  await_prepared_writers(reads);
+  show(present_visibility(), snapshot);
+}
+
+bool shares_snapshot(const PlannedStmt* statement) {
+  return statement->invalItems != NIL && !settings.local_only && is_scalable_database() &&
+         calls_stable_function(statement);
+}
+
+bool has_spread_tables() {
+  if (any_spread) return *any_spread;
+  const auto is_spread = [](Oid relid) { return storage_of(relid) == Storage::kSpread; };
+  return any_spread.emplace(std::ranges::any_of(scalable_tables(), is_spread));
 }
 
 void before_start(const QueryDesc* query) {
   const PlannedStmt* statement = query->plannedstmt;
-  if (IsolationUsesXactSnapshot() && !transaction.moment) begin_repeatable_read(query->snapshot, tables_of(statement));
+  const Reads reads = Reads::of_plan(statement, query->params);
+  begin_repeatable_read(query->snapshot, reads);
+  if (query->crosscheck_snapshot != InvalidSnapshot && transaction.moment) {
+    transaction.moment->impose(query->crosscheck_snapshot, reads);
+  }
   auto moment = Moment::of(query->snapshot);
-  if (!moment && needs_moment(statement)) {
+  if (!moment) {
+    if (!shares_snapshot(statement)) return catch_up(query->snapshot, reads);
     moment = std::make_shared<Moment>(Moment::is_in_use(query->snapshot));
     moment->mark(query->snapshot);
   }
-  if (query->crosscheck_snapshot != InvalidSnapshot && transaction.moment) {
-    transaction.moment->impose(query->crosscheck_snapshot, tables_of(statement));
-  }
-  if (!moment) return;
-  const std::vector<Oid> tables = tables_of(statement);
   if (!moment->is_set()) {
-    const Storage reach = reach_of(tables);
+    const Storage reach = reach_of(statement);
     if (reach == Storage::kOrdinary) return;  // Left to the first of its functions' queries that reads a table.
-    reach == Storage::kPlain ? moment->set_here() : moment->agree_with_all();
+    reach == Storage::kSpread || has_spread_tables() ? moment->agree_with_all() : moment->set_here();
   }
-  moment->impose(query->snapshot, tables);
+  moment->impose(query->snapshot, reads);
 }
 
 void after_start(const QueryDesc* query) {
-  if (query->plannedstmt->rowMarks != NIL && query->operation == CMD_SELECT) note_row_locks();
   auto moment = Moment::of(query->snapshot);
   if (!moment) {
     Moment::note_use(query->snapshot);
@@ -101,39 +117,59 @@ void before_commit_prepared(const TransactionStmt& statement) {
   if (const TransactionId xid = prepared_xid(statement.gid); xid != InvalidTransactionId) stamp_commit_of(xid);
 }
 
+// COPY reads a plain table without the executor.
+Reads reads_of(Node* statement) {
+  const auto* copy = NODE_AS(CopyStmt, statement);
+  if (copy == nullptr || copy->relation == nullptr || copy->is_from) return {};
+  const Oid relid = call([=] { return RangeVarGetRelid(copy->relation, NoLock, true); });
+  return storage_of(relid) == Storage::kOrdinary ? Reads{} : Reads::whole_table(relid);
+}
+
 void before_utility(Node* statement) {
   if (const auto* ending = NODE_AS(TransactionStmt, statement)) return before_commit_prepared(*ending);
-  if (const auto* setting = NODE_AS(VariableSetStmt, statement)) {
-    if (setting->kind == VAR_SET_MULTI && std::string_view{setting->name} == "TRANSACTION SNAPSHOT" &&
-        !FirstSnapshotSet) {
-      transaction.imported = true;
-    }
-    return;
-  }
-  if (!ActiveSnapshotSet()) return;
+  if (IsA(statement, VariableSetStmt) || !ActiveSnapshotSet()) return;
   if (const auto* vacuum = NODE_AS(VacuumStmt, statement); vacuum != nullptr && vacuum->is_vacuumcmd) {
     return await_horizon(GetActiveSnapshot()->xmin);
   }
-  if (!IsolationUsesXactSnapshot() || stands_aside()) return;
-  // COPY reads a plain table without the executor.
-  std::vector<Oid> tables;
-  if (const auto* copy = NODE_AS(CopyStmt, statement); copy != nullptr && copy->relation != nullptr) {
-    tables.push_back(call([=] { return RangeVarGetRelid(copy->relation, NoLock, true); }));
-  }
-  begin_repeatable_read(GetActiveSnapshot(), tables);
-  if (transaction.moment && !tables.empty()) transaction.moment->impose(GetActiveSnapshot(), tables);
+  if (stands_aside()) return;
+  const Reads reads = reads_of(statement);
+  begin_repeatable_read(GetActiveSnapshot(), reads);
+  if (reads.rows().empty()) return;
+  transaction.moment ? transaction.moment->impose(GetActiveSnapshot(), reads) : catch_up(GetActiveSnapshot(), reads);
+}
+
+// Null unless the statement is SET TRANSACTION SNAPSHOT.
+const char* snapshot_to_import(Node* statement) {
+  const auto* setting = NODE_AS(VariableSetStmt, statement);
+  const bool imports =
+      setting != nullptr && setting->kind == VAR_SET_MULTI && std::string_view{setting->name} == "TRANSACTION SNAPSHOT";
+  return imports ? strVal(&linitial_node(A_Const, setting->args)->val) : nullptr;
+}
+
+void import_snapshot(const char* id, const auto& let_postgres_import) {
+  const auto time = exported_time(id);
+  auto moment = std::make_shared<Moment>();
+  if (time) moment->set_to(*time);
+  call(let_postgres_import);
+  transaction.imported_without_time = !time && is_scalable_database();
+  if (time) begin_transaction_at(std::move(moment), {});
 }
 
 void on_utility(PlannedStmt* statement, const char* text, bool read_only_tree, ProcessUtilityContext context,
                 ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
                 QueryCompletion* completion) {
+  const auto run = [=] {
+    (next_utility != nullptr ? next_utility : standard_ProcessUtility)(
+        statement, text, read_only_tree, context, parameters, environment, destination, completion);
+  };
+  if (const char* id = snapshot_to_import(statement->utilityStmt)) return entry([=] { import_snapshot(id, run); });
   if (IsTransactionState()) entry([=] { before_utility(statement->utilityStmt); });
-  (next_utility != nullptr ? next_utility : standard_ProcessUtility)(statement, text, read_only_tree, context,
-                                                                     parameters, environment, destination, completion);
+  run();
 }
 
 void on_transaction_event(XactEvent event, void* /*unused*/) {
   if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE) return;
+  if (transaction.moment) offer_time(std::nullopt);
   transaction = {};
   Moment::end_transaction();
 }
@@ -142,23 +178,18 @@ void on_transaction_event(XactEvent event, void* /*unused*/) {
 
 const Moment* transaction_moment() { return transaction.moment.get(); }
 
-bool has_imported_snapshot() { return transaction.imported; }
-
-// Foreign keys run their queries, and only they, with that flag.
-bool needs_settled_reads() { return transaction.locks_rows || InNoForceRLSOperation() || is_recovering(); }
-
-void note_row_locks() { transaction.locks_rows = transaction.locks_rows || !InNoForceRLSOperation(); }
-
-std::vector<Oid> tables_of(const PlannedStmt* statement) {
-  std::vector<Oid> tables(list_length(statement->relationOids));
-  for (int i = 0; Oid & relid : tables) relid = list_nth_oid(statement->relationOids, i++);
-  return tables;
+void check_snapshot_has_time() {
+  if (!transaction.imported_without_time) return;
+  throw unsupported("a snapshot that was exported at READ COMMITTED").hint("Export it at REPEATABLE READ.");
 }
+
+bool may_lack_prepared() { return lacks_prepared; }
 
 void install_statement_hooks() {
   next_start = std::exchange(ExecutorStart_hook, on_start);
   next_utility = std::exchange(ProcessUtility_hook, on_utility);
   RegisterXactCallback(on_transaction_event, nullptr);
+  CacheRegisterRelcacheCallback([](Datum, Oid) { any_spread.reset(); }, 0);
   install_stable_function_cache();
 }
 

@@ -1,7 +1,6 @@
-// Gives a Moment to the statements that need one before they show any sign of reading another site:
-//  - the first of a REPEATABLE READ transaction;
-//  - one that calls a STABLE function, whose queries share its snapshot;
-//  - one that needs settled reads while something is prepared here.
+// Puts right the snapshot that PostgreSQL took for a statement. Some need a Moment before they show any sign of
+// reading another site: the first of a REPEATABLE READ transaction, and one that calls a STABLE function, whose queries
+// share its snapshot. The others only wait for what is prepared here.
 #pragma once
 
 #include "pg/txn/moment.hpp"
@@ -10,15 +9,12 @@ namespace spindle::pg {
 
 // Null at READ COMMITTED.
 const Moment* transaction_moment();
-bool has_imported_snapshot();
 
-// A transaction ends at its sites one after another. Whoever has got a row lock that it held at one site must also
-// see what it wrote at the others: a foreign key's check, and whatever follows SELECT FOR UPDATE or FOR SHARE.
-// So must everyone just after a crash.
-bool needs_settled_reads();
-void note_row_locks();
+// Throws if the transaction has imported a snapshot that holds only for this site.
+void check_snapshot_has_time();
 
-std::vector<Oid> tables_of(const PlannedStmt* statement);
+// Whether the snapshot of the statement that is starting may lack a transaction that had committed at other sites.
+bool may_lack_prepared();
 
 void install_statement_hooks();
 

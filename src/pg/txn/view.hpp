@@ -4,9 +4,14 @@
 // for. A snapshot of the present is then rewound.
 #pragma once
 
-#include "pg/history/ledger.hpp"
+#include "pg/txn/flights.hpp"
 
 namespace spindle::pg {
+
+core::Visibility present_visibility();
+
+// Overwrites what a copied snapshot sees, but not its xmin, which must be no later.
+void show(const core::Visibility& visibility, Snapshot snapshot);
 
 class View {
  public:
@@ -14,28 +19,24 @@ class View {
   // sees can depend on them, but two such views at different sites may disagree about the order of two commits.
   View(Timestamp time, bool may_skip_local) : time_(time), may_skip_local_(may_skip_local) {}
 
-  // Makes the view exact for these tables. It stays so for those that it covered before. A transaction in doubt
-  // that wrote one of them gives an error after a few seconds, and a time that is too old gives 40001.
-  void cover(std::span<const Oid> tables);
+  // Makes the view exact for these rows. It stays so for those that it covered before. A time that is too old
+  // gives 40001.
+  void cover(const Reads& reads);
 
-  // Overwrites what a copied snapshot sees, but not its xmin, which must be no later than ours.
-  void apply_to(Snapshot snapshot) const;
+  void apply_to(Snapshot snapshot) const { show(visibility_, snapshot); }
 
   [[nodiscard]] Timestamp time() const { return time_; }
   [[nodiscard]] TransactionId xmin() const { return visibility_.xmin; }
+  // For all rows: no transaction in doubt was passed over.
+  [[nodiscard]] bool is_exact() const { return exact_; }
 
  private:
   Timestamp time_;
   bool may_skip_local_;
   bool taken_ = false;
+  bool exact_ = false;
   core::Visibility visibility_;
   std::vector<TransactionId> skipped_;
-  std::vector<Oid> in_doubt_;  // Tables written by transactions that were not waited for.
 };
-
-core::Visibility present_visibility();
-
-// Whether a View is running SQL of its own, which needs no view.
-bool is_taking_view();
 
 }  // namespace spindle::pg

@@ -85,7 +85,7 @@ void fetch_row(core::Reader& request, core::Writer& reply) {
   AskedRow row{request, AccessShareLock};
   const auto type = request.get<SnapshotType>();
   if (type != SNAPSHOT_MVCC) return row.fetch(type == SNAPSHOT_SELF ? SnapshotSelf : SnapshotAny, reply);
-  Snapshot snapshot = register_snapshot(request.get<SnapshotRef>(), std::array{RelationGetRelid(row.relation())});
+  Snapshot snapshot = register_snapshot(request.get<SnapshotRef>(), {});
   row.fetch(snapshot, reply);
   UnregisterSnapshot(snapshot);
 }

@@ -6,7 +6,7 @@
 #include "pg/catalog/nodes.hpp"
 #include "pg/catalog/tables.hpp"
 #include "pg/compat.hpp"
-#include "pg/txn/snapshots.hpp"
+#include "pg/txn/statements.hpp"
 #include "pg/write/index_proxy.hpp"
 #include "pg/write/inserts.hpp"
 #include "pg/write/table_proxy.hpp"
@@ -33,7 +33,7 @@ void route(Oid relid, Routes& routes) {
   if (settings.local_only && InNoForceRLSOperation()) {
     throw unsupported("enforcing a foreign key with sd.local_only on").detail("It would miss other nodes' rows.");
   }
-  check_isolation_level();
+  check_snapshot_has_time();
   if (!routes) routes = std::make_unique<RoutedWrites>(table_proxy());
   routes->add(relid);
 }

@@ -47,7 +47,7 @@ void History::report_commit(TransactionId transaction) {
   if (wrote && !committed_[transaction]) {
     throw Violation{fmt::format("durability: T{} is acknowledged, but not committed", transaction)};
   }
-  acknowledged_.set(transaction);
+  known_.set(transaction);
 }
 
 void History::report_rollback(TransactionId transaction) {
@@ -67,7 +67,8 @@ void History::check_read(KeyRange range, const std::vector<Row>& rows, const Tra
     const Transactions missed = writers_.at(key) & ~seen;
     if ((seen & ~allowed).any()) throw Violation{fmt::format("snapshot: key {} shows a write too early", key)};
     if (time && (missed & allowed).any()) throw Violation{fmt::format("snapshot: key {} lacks an earlier commit", key)};
-    if ((missed & owed).any()) throw Violation{fmt::format("visibility: key {} lacks an acknowledged commit", key)};
+    if ((missed & owed).any()) throw Violation{fmt::format("visibility: key {} lacks a commit that was known", key)};
+    known_ |= seen;
     if (time) read_until_.at(key) = std::max(read_until_.at(key), *time);
   }
 }

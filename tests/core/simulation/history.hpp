@@ -55,7 +55,8 @@ class History {
 
   [[nodiscard]] std::optional<Timestamp> commit_time(TransactionId id) const { return commit_times_[id]; }
   [[nodiscard]] const Transactions& committed() const { return committed_; }
-  [[nodiscard]] const Transactions& acknowledged() const { return acknowledged_; }
+  // The commits that a client has been told of or has seen. A statement that begins now must see them.
+  [[nodiscard]] const Transactions& known() const { return known_; }
   [[nodiscard]] Transactions committed_writers(int key) const { return writers_.at(key) & committed_; }
 
  private:
@@ -66,7 +67,7 @@ class History {
   std::array<Transactions, kKeys> readers_;
   std::vector<std::optional<Timestamp>> commit_times_;
   Transactions committed_;
-  Transactions acknowledged_;
+  Transactions known_;
   Transactions rolled_back_;
   std::array<Transactions, kKeys> writers_;
   std::array<Timestamp, kKeys> read_until_{};

@@ -26,7 +26,10 @@ Sees Participant::under(const Visibility& snapshot) const {
       [&snapshot, this](const Part& part) { return &part == part_ || (is_committed(part) && snapshot.sees(part.xid)); };
 }
 
-Task Participant::tell_time() { co_return; }  // Every answer carries the clock.
+Task Participant::tell_time() {
+  answer.gids = site_.prepared_gids();  // Every answer carries the clock.
+  co_return;
+}
 
 Task Participant::lock_placement(Lock mode) {
   if (world_.options.flaw == Flaw::kNoPlacementLock) co_return;
@@ -52,8 +55,21 @@ Task Participant::take_view(Timestamp time, Visibility& snapshot) {
   if (world_.options.flaw != Flaw::kNoRewind) site_.rewind(snapshot, time);
 }
 
+Task Participant::await_prepared_writers(KeyRange range) {
+  if (world_.options.flaw == Flaw::kNoWaitForPrepared) co_return;
+  std::vector<const Part*> writers{site_.records.back().creator};
+  for (int key = range.first; key <= range.last; ++key) {
+    for (const auto& version : site_.rows.at(key)) writers.insert(writers.end(), {version.creator, version.deleter});
+  }
+  const Timestamp deadline = scheduler_.now() + kPatience;
+  for (const Part* writer : writers) {
+    while (writer != nullptr && writer->state == State::kPrepared) co_await scheduler_.poll(deadline);
+  }
+}
+
 Task Participant::scan(Scan scan) {
   if (scan.writes) co_await lock_placement(Lock::kShare);
+  if (scan.reading == Reading::kSole) co_await await_prepared_writers(scan.range);
   Visibility snapshot = site_.present();
   if (scan.reading != Reading::kSole) co_await take_view(scan.time, snapshot);
   const Sees sees = under(snapshot);

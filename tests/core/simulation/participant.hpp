@@ -65,6 +65,7 @@ class Participant {
 
  private:
   Task lock_placement(Lock mode);
+  Task await_prepared_writers(KeyRange range);
   Task take_view(Timestamp time, Visibility& snapshot);
   Task update(int key, const Sees& sees, bool repeatable);
   [[nodiscard]] Sees under(const Visibility& snapshot) const;

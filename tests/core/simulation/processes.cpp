@@ -36,7 +36,6 @@ Task move_rows(Transaction& transaction) {
   Placement placement = transaction.origin.record(is_committed);
   Move move = any_move(world, placement);
   while (!applies_to(move, placement) || !giving_segment(move, placement)) move = any_move(world, placement);
-  world.moves.set(transaction.id);
 
   const auto lock = [&](NodeId node, Lock mode) {
     return transaction.call(

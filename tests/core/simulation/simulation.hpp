@@ -15,6 +15,7 @@ enum class Flaw : uint8_t {
   kNone,
   kNoRewind,
   kNoWait,
+  kNoWaitForPrepared,
   kCommitBeforeDecision,
   kNoStampCheck,
   kNoPlacementLock,
@@ -24,8 +25,6 @@ enum class Flaw : uint8_t {
 
 struct Options {
   Flaw flaw = Flaw::kNone;
-  // Demands that acknowledged commits are visible even while a part of them, or of a move, is still prepared.
-  bool strict_visibility = false;
 };
 
 // What a run got done, so that one which checks nothing cannot pass for good.

@@ -59,7 +59,8 @@ TEST(Simulation, RunsGetWorkDoneAndNeedRecovery) {
 }
 
 TEST(Simulation, CatchesASnapshotThatIsNotRewound) {
-  EXPECT_THAT(first_violation({Flaw::kNoRewind}), AnyOf(StartsWith("snapshot:"), StartsWith("rows:")));
+  EXPECT_THAT(first_violation({Flaw::kNoRewind}),
+              AnyOf(StartsWith("snapshot:"), StartsWith("rows:"), StartsWith("serializability:")));
 }
 
 TEST(Simulation, CatchesAReaderThatDoesNotWaitForCommitsInFlight) {
@@ -86,9 +87,8 @@ TEST(Simulation, CatchesAValidationThatTakesNoLocks) {
   EXPECT_THAT(first_violation({Flaw::kNoCommitLock}), StartsWith("serializability:"));
 }
 
-// docs/transactions.md states this limit. Once this test fails, World::owed() has nothing left to excuse.
-TEST(Simulation, AnAcknowledgedCommitCanBeMissedWhileSomethingIsStillPrepared) {
-  EXPECT_THAT(first_violation({.strict_visibility = true}), StartsWith("visibility:"));
+TEST(Simulation, CatchesAReaderOfOneSiteThatPassesOverPreparedRows) {
+  EXPECT_THAT(first_violation({Flaw::kNoWaitForPrepared}), StartsWith("visibility:"));
 }
 
 }  // namespace

@@ -34,22 +34,31 @@ Task Transaction::call(NodeId node, Request request) {
 }
 
 Task Transaction::agree_on_time(std::vector<NodeId> nodes) {
+  bool any_prepared = false;
+  co_await ask_clocks(nodes, any_prepared);
+  if (any_prepared) co_await ask_clocks(world.nodes(), any_prepared);
+  time_ = origin.new_timestamp();
+}
+
+Task Transaction::ask_clocks(std::vector<NodeId> nodes, bool& any_prepared) {
   std::vector<Sent> asked;
   asked.reserve(nodes.size());
   for (const NodeId node : nodes) asked.push_back({node, &link(node).send(&Participant::tell_time)});
-  for (const Sent& sent : asked) co_await link(sent.node).await(*sent.exchange);
-  time_ = origin.new_timestamp();
+  for (const Sent& sent : asked) {
+    co_await link(sent.node).await(*sent.exchange);
+    any_prepared = any_prepared || !sent.exchange->answer.gids.empty();
+  }
 }
 
 Task Transaction::fix_snapshot(bool serializable) {
   repeatable_ = true;
   if (serializable) footprint_.emplace();
-  owed_ = world.owed();
+  owed_ = world.history.known();
   return agree_on_time(world.nodes());
 }
 
 Task Transaction::read(KeyRange range) {
-  if (!repeatable_) owed_ = world.owed();
+  if (!repeatable_) owed_ = world.history.known();
   Scan scan{range};
   std::vector<Row> rows;
   co_await dispatch(scan, rows);
@@ -163,7 +172,7 @@ Task Transaction::conclude(bool committed) {
     try {
       co_await link(sent.node).await(*sent.exchange);
     } catch (const Failure&) {
-      world.unconfirmed.set(id);
+      continue;  // Recovery finishes it.
     }
   }
 }

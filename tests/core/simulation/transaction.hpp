@@ -40,6 +40,7 @@ class Transaction {
   std::vector<NodeId> others(bool only_writers);
 
   Task agree_on_time(std::vector<NodeId> nodes);
+  Task ask_clocks(std::vector<NodeId> nodes, bool& any_prepared);
   Task dispatch(Scan& scan, std::vector<Row>& rows);
   Task attempt(const Placement& layout, Scan scan, std::vector<Row>& rows, std::optional<Placement>& correction);
 

@@ -24,20 +24,6 @@ std::vector<NodeId> World::nodes() const {
   return ids;
 }
 
-Transactions World::owed() const {
-  Transactions owed = history.acknowledged();
-  if (options.strict_visibility) return owed;
-  for (const Site& site : sites) {
-    for (const Part* part : site.in_progress) {
-      if (part->state != State::kPrepared || !history.committed()[part->transaction]) continue;
-      // Until its source has finished a move, readers there still find the rows as they were before it.
-      if (moves[part->transaction] && part->placement_lock == Lock::kExclusive) return {};
-      if (unconfirmed[part->transaction]) owed.reset(part->transaction);
-    }
-  }
-  return owed;
-}
-
 void World::check_part(const Part& part) const {
   const auto decided = history.commit_time(part.transaction);
   if (part.state == State::kCommitted && part.commit_time != decided) {

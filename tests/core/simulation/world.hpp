@@ -25,8 +25,6 @@ struct World {
   [[nodiscard]] std::vector<NodeId> nodes() const;
   NodeId any_node() { return static_cast<NodeId>(scheduler.between(0, std::ssize(sites) - 1)); }
 
-  // The commits that a statement which begins now must see.
-  [[nodiscard]] Transactions owed() const;
   // Once all that is decided is finished, each row must be at its node, once, with every committed write.
   void check_durable_state();
   void check_nothing_is_left() const;
@@ -37,8 +35,6 @@ struct World {
   History history;
   Weather weather;
   Tally tally;
-  Transactions moves;
-  Transactions unconfirmed;  // A participant did not answer the order to commit.
 
  private:
   void check_part(const Part& part) const;

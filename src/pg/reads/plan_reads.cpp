@@ -1,9 +1,7 @@
-#include "pg/serializable/local_scans.hpp"
+#include "pg/reads/plan_reads.hpp"
 
 #include "pg/base/handles.hpp"
-#include "pg/compat.hpp"
-#include "pg/serializable/bounds.hpp"
-#include "pg/serializable/tracking.hpp"
+#include "pg/reads/bounds.hpp"
 
 extern "C" {
 #include "parser/parsetree.h"
@@ -22,7 +20,7 @@ const Node* unlabelled(const Node* node) {
 
 class ScanConditions {
  public:
-  explicit ScanConditions(const ScanState& scan) : scan_(scan) {}
+  ScanConditions(const Plan* scan, Oid relid, ParamListInfo given) : scan_(scan), relid_(relid), given_(given) {}
 
   RowSet rows_meeting_all(const List* clauses) const {
     RowSet rows = RowSet::all();
@@ -76,8 +74,7 @@ class ScanConditions {
                           return own == order->btree_opintype;
                         });
     if (!orders) return RowSet::all();
-    return rows_meeting(RelationGetRelid(scan_.ss_currentRelation),
-                        {column->varattno, static_cast<StrategyNumber>(strategy), type, *value, is_list});
+    return rows_meeting(relid_, {column->varattno, static_cast<StrategyNumber>(strategy), type, *value, is_list});
   }
 
   // Null unless the expression is a column of the table.
@@ -85,7 +82,7 @@ class ScanConditions {
     if (!IsA(expression, Var)) return nullptr;
     const auto* var = reinterpret_cast<const Var*>(expression);
     if (var->varno != INDEX_VAR) return var->varattno > 0 ? var : nullptr;
-    const List* columns = reinterpret_cast<const IndexOnlyScan*>(scan_.ps.plan)->indextlist;
+    const List* columns = reinterpret_cast<const IndexOnlyScan*>(scan_)->indextlist;
     return column_of(as_node(list_nth_node(TargetEntry, columns, var->varattno - 1)->expr));
   }
 
@@ -96,21 +93,22 @@ class ScanConditions {
       return NullableDatum{constant->constvalue, constant->constisnull};
     }
     const auto* parameter = reinterpret_cast<const Param*>(expression);
-    ParamListInfo given = scan_.ps.state->es_param_list_info;
-    if (!IsA(expression, Param) || parameter->paramkind != PARAM_EXTERN || given == nullptr ||
-        parameter->paramid > given->numParams) {
+    if (!IsA(expression, Param) || parameter->paramkind != PARAM_EXTERN || given_ == nullptr ||
+        parameter->paramid > given_->numParams) {
       return std::nullopt;
     }
     ParamExternData fetched{};
     const ParamExternData* found = call([&] {
-      return given->paramFetch != nullptr ? given->paramFetch(given, parameter->paramid, true, &fetched)
-                                          : &given->params[parameter->paramid - 1];
+      return given_->paramFetch != nullptr ? given_->paramFetch(given_, parameter->paramid, true, &fetched)
+                                           : &given_->params[parameter->paramid - 1];
     });
     if (found->ptype != parameter->paramtype) return std::nullopt;
     return NullableDatum{found->value, found->isnull};
   }
 
-  const ScanState& scan_;
+  const Plan* scan_;
+  Oid relid_;
+  ParamListInfo given_;
 };
 
 // Those that a scan of a table tests besides its filter. Empty for any other node.
@@ -132,52 +130,35 @@ std::optional<const List*> index_conditions(const Plan* plan) {
   }
 }
 
-bool note_scans(PlanState* node, void* /*context*/) {
-  if (node == nullptr) return false;
-  entry([=] {
-    const auto indexed = index_conditions(node->plan);
-    if (!indexed) return;
-    const auto& scan = *reinterpret_cast<const ScanState*>(node);
-    const ScanConditions conditions{scan};
-    RowSet rows = conditions.rows_meeting_all(*indexed);
-    rows.intersect(conditions.rows_meeting_all(node->plan->qual));
-    note_read_here(RelationGetRelid(scan.ss_currentRelation), rows);
-  });
-  return compat::walk_plan_state(node, note_scans);
-}
-
-// Empty unless the plan says.
-std::optional<uint64_t> rows_offered(const Plan* source) {
-  if (IsA(source, ValuesScan)) return list_length(reinterpret_cast<const ValuesScan*>(source)->values_lists);
-  if (IsA(source, Result) && source->lefttree == nullptr) return 1;
-  return std::nullopt;
-}
-
-void note_if_skipping(const Plan* plan, const PlannedStmt* statement) {
-  if (plan == nullptr || !IsA(plan, ModifyTable)) return;
-  const auto* insert = reinterpret_cast<const ModifyTable*>(plan);
-  if (insert->onConflictAction != ONCONFLICT_NOTHING) return;
-  note_full_read(rt_fetch(linitial_int(insert->resultRelations), statement->rtable)->relid);
+// Besides its left and right ones.
+const List* further_children(const Plan* plan) {
+  if (IsA(plan, Append)) return reinterpret_cast<const Append*>(plan)->appendplans;
+  if (IsA(plan, MergeAppend)) return reinterpret_cast<const MergeAppend*>(plan)->mergeplans;
+  return IsA(plan, CustomScan) ? reinterpret_cast<const CustomScan*>(plan)->custom_plans : NIL;
 }
 
 }  // namespace
 
-void note_local_scans(const QueryDesc* query) {
-  const Scoped in{CurrentMemoryContext, query->estate->es_query_cxt};
-  call([=] {
-    note_scans(query->planstate, nullptr);
-    // Some are tied to their place in the tree only when they are first needed.
-    for (PlanState* subplan : each<PlanState>(query->estate->es_subplanstates)) note_scans(subplan, nullptr);
-  });
-}
-
-void note_skipped_inserts(const QueryDesc* query) {
-  const PlannedStmt* statement = query->plannedstmt;
-  const Plan* top = statement->planTree;
-  if (IsA(top, ModifyTable) && rows_offered(top->lefttree) != query->estate->es_processed) {
-    note_if_skipping(top, statement);
+RowsByTable rows_scanned(const PlannedStmt* statement, ParamListInfo parameters) {
+  RowsByTable scanned;
+  std::vector<const Plan*> plans{statement->planTree};
+  for (const Plan* subplan : each<Plan>(statement->subplans)) plans.push_back(subplan);
+  while (!plans.empty()) {
+    const Plan* plan = plans.back();
+    plans.pop_back();
+    if (plan == nullptr) continue;
+    plans.insert(plans.end(), {plan->lefttree, plan->righttree});
+    for (const Plan* child : each<Plan>(further_children(plan))) plans.push_back(child);
+    if (IsA(plan, SubqueryScan)) plans.push_back(reinterpret_cast<const SubqueryScan*>(plan)->subplan);
+    const auto indexed = index_conditions(plan);
+    if (!indexed) continue;
+    const Oid relid = rt_fetch(reinterpret_cast<const Scan*>(plan)->scanrelid, statement->rtable)->relid;
+    const ScanConditions conditions{plan, relid, parameters};
+    RowSet rows = conditions.rows_meeting_all(*indexed);
+    rows.intersect(conditions.rows_meeting_all(plan->qual));
+    scanned[relid].unite(rows);
   }
-  for (const Plan* subplan : each<Plan>(statement->subplans)) note_if_skipping(subplan, statement);
+  return scanned;
 }
 
 }  // namespace spindle::pg

@@ -1,7 +1,7 @@
 // Bounds on a table's columns, as the origin writes them and as a site tests them.
 #pragma once
 
-#include "core/serializable/row_set.hpp"
+#include "core/reads/row_set.hpp"
 #include "pg/base/postgres.hpp"
 
 namespace spindle::pg {

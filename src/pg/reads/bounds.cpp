@@ -1,4 +1,4 @@
-#include "pg/serializable/bounds.hpp"
+#include "pg/reads/bounds.hpp"
 
 #include "pg/rows/row_codec.hpp"
 

@@ -1,4 +1,4 @@
-#include "core/serializable/row_set.hpp"
+#include "core/reads/row_set.hpp"
 
 namespace spindle::core {
 
