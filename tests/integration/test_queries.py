@@ -240,9 +240,6 @@ def test_sizes_cover_the_whole_table(shop, cluster):
 
 
 def test_what_cannot_be_right_is_refused(shop):
-    for sql in ["SELECT xmin FROM item", "CREATE PUBLICATION part FOR TABLE item",
-                "INSERT INTO item (id) VALUES (500) RETURNING xmin",
-                "INSERT INTO item (id) VALUES (500) RETURNING ctid"]:
-        with pytest.raises(psycopg.errors.FeatureNotSupported):
-            shop.connection(2).execute(sql)
+    with pytest.raises(psycopg.errors.FeatureNotSupported):
+        shop.connection(2).execute("CREATE PUBLICATION part FOR TABLE item")
     assert column(shop.connection(2), "SELECT id FROM item WHERE id > 119") == [120]

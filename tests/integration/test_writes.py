@@ -266,3 +266,24 @@ def test_no_write_is_lost_while_rows_move(oracle, cluster):
         list(pool.map(work, cluster.sites))
     oracle.spread("tally")
     assert rows(oracle.connection(), "SELECT count(*), sum(n) FROM tally") == [(10 + 3 * rounds, 3 * rounds)]
+
+
+def test_a_parallel_safe_function_sees_the_whole_table(stock):
+    stock.run("CREATE FUNCTION total() RETURNS bigint STABLE PARALLEL SAFE LANGUAGE plpgsql "
+              "AS $$ BEGIN RETURN (SELECT sum(n) FROM stock); END $$")
+    stock.run("SELECT set_config(name, 'on', false) FROM pg_settings "
+              "WHERE name IN ('force_parallel_mode', 'debug_parallel_query')")
+    assert stock.run("SELECT total() FROM generate_series(1, 2)") == [(4095,), (4095,)]
+
+
+def test_a_constant_part_fails_only_if_a_row_reaches_it(stock):
+    stock.run("CREATE FUNCTION refuse() RETURNS int STABLE LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$")
+    for site in stock.cluster.sites:
+        for sql in ["UPDATE stock SET n = refuse() WHERE id = {}", "SELECT refuse() FROM stock WHERE id = {}",
+                    "DELETE FROM stock WHERE n = {} / 10.0 AND n + refuse() > 0",
+                    "SELECT count(*) FROM stock WHERE n = {} / 10.0 AND id + 1 > (SELECT n FROM stock) + 1",
+                    "SELECT * FROM stock WHERE n * 10 <> {} OR twice = (SELECT g FROM generate_series(1, 2) g)",
+                    "UPDATE stock SET n = 1 WHERE {} <> 451 AND id = 1 / 0"]:
+            stock.run(sql.format(451), site=site)
+            assert stock.fails(sql.format(450), site=site) in ("P0001", "21000", "22012")
+    assert stock.everywhere("SELECT id FROM stock WHERE n = (SELECT max(n) FROM stock) - 1") == [(890,)]

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "pg/base/names.hpp"
+#include "pg/base/subtransaction.hpp"
 #include "pg/ddl/reach.hpp"
 #include "pg/deadlock/retries.hpp"
 #include "pg/remote/service.hpp"
@@ -106,25 +107,6 @@ void pause_up_to(milliseconds longest) {
     WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, length_ms, PG_WAIT_EXTENSION);
     CHECK_FOR_INTERRUPTS();
   });
-}
-
-void in_subtransaction(const std::function<void()>& body) {
-  MemoryContext memory = CurrentMemoryContext;
-  ResourceOwner owner = CurrentResourceOwner;
-  const auto end = [=](void (*how)()) {
-    call(how);
-    MemoryContextSwitchTo(memory);
-    CurrentResourceOwner = owner;
-  };
-  call([] { BeginInternalSubTransaction(nullptr); });
-  MemoryContextSwitchTo(memory);
-  try {
-    body();
-  } catch (...) {
-    end(RollbackAndReleaseCurrentSubTransaction);
-    throw;
-  }
-  end(ReleaseCurrentSubTransaction);
 }
 
 }  // namespace

@@ -4,9 +4,9 @@
 
 #include "pg/base/settings.hpp"
 #include "pg/compat.hpp"
-#include "pg/exec/step.hpp"
 
 extern "C" {
+#include "catalog/pg_operator.h"
 #include "optimizer/cost.h"
 #include "optimizer/planner.h"
 #include "parser/analyze.h"
@@ -59,6 +59,36 @@ void stop_at_states(Plan* top) {
   }
 }
 
+void confine_to_row(Query* query, int ctid_parameter) {
+  auto* wanted = makeNode(Param);
+  *wanted = {wanted->xpr, PARAM_EXTERN, ctid_parameter, TIDOID, -1, InvalidOid, -1};
+  Var* ctid = makeVar(1, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0);
+  Expr* test = make_opclause(TIDEqualOperator, BOOLOID, false, &ctid->xpr, &wanted->xpr, InvalidOid, InvalidOid);
+  query->jointree->quals = make_and_qual(query->jointree->quals, as_node(test));
+}
+
+bool uses_failed_value(Node* node, void* failures) {
+  if (const auto* parameter = NODE_AS(Param, node)) {
+    return parameter->paramkind == PARAM_EXTERN &&
+           std::ranges::count(*static_cast<const std::vector<FailedValue>*>(failures), parameter->paramid - 1,
+                              &FailedValue::position) > 0;
+  }
+  return node != nullptr && compat::walk_expression(node, uses_failed_value, failures);
+}
+
+// One server tests cheap conditions first, but here a parameter seems free, whatever it stands for.
+void test_failures_last(Plan* plan, std::vector<FailedValue> failures) {
+  if (plan == nullptr) return;
+  if (plan->qual != NIL) {
+    std::ranges::stable_partition(
+        std::span{plan->qual->elements, static_cast<size_t>(plan->qual->length)}, [&](const ListCell& condition) {
+          return !call([&] { return uses_failed_value(static_cast<Node*>(condition.ptr_value), &failures); });
+        });
+  }
+  test_failures_last(plan->lefttree, failures);
+  test_failures_last(plan->righttree, failures);
+}
+
 // An index may lack the rows that were gone when it was built. PostgreSQL allows for that only with snapshots that
 // existed by then, which a rewound one did not.
 bool has_index_newer_than(Snapshot snapshot, const PlannedStmt* statement) {
@@ -94,6 +124,7 @@ PreparedStep::PreparedStep(std::string_view statement) {
   auto described = core::decode<StepStatement>(statement);
   sql_ = std::move(described.sql);
   partial_aggregates_ = described.partial_aggregates;
+  failures_ = std::move(described.failures);
   const Scoped in{CurrentMemoryContext, memory_.get()};
   {
     // The caller may reach a table through a view without the right to name it. Parsing a step runs no user's code.
@@ -105,6 +136,7 @@ PreparedStep::PreparedStep(std::string_view statement) {
     }
     parse();
   }
+  if (described.for_one_row) call([this] { confine_to_row(query_, static_cast<int>(parameter_types_.size())); });
   parameter_codec_.emplace(parameter_types_);
   generic_plan_ = plan(nullptr);
 }
@@ -120,14 +152,31 @@ void PreparedStep::parse() {
   });
 }
 
+ParamListInfo PreparedStep::bind(const Datum* values, const bool* nulls) {
+  ParamListInfo list = call([this] { return makeParamList(static_cast<int>(parameter_types_.size())); });
+  for (int i = 0; i < list->numParams; ++i)
+    list->params[i] = {values[i], nulls[i], PARAM_FLAG_CONST, parameter_types_[i]};
+  if (!failures_.empty()) list->paramFetch = fetch_parameter;
+  list->paramFetchArg = this;
+  return list;
+}
+
+ParamExternData* PreparedStep::fetch_parameter(ParamListInfo list, int id, bool speculative, ParamExternData* spare) {
+  const auto& failures = static_cast<PreparedStep*>(list->paramFetchArg)->failures_;
+  const auto failed = std::ranges::find(failures, id - 1, &FailedValue::position);
+  if (failed == failures.end()) return &list->params[id - 1];
+  if (!speculative) entry([&] { throw Error{failed->error}; });
+  *spare = {0, true, 0, InvalidOid};  // The planner must do without it.
+  return spare;
+}
+
 PlannedStmt* PreparedStep::plan(ParamListInfo parameters) const {
   const Scoped own_rows{settings.local_only, true};
   Query* query = copy_node(query_);
-  return call([&] {
-    PlannedStmt* planned = standard_planner(query, sql(), 0, parameters);
-    if (partial_aggregates_) stop_at_states(planned->planTree);
-    return planned;
-  });
+  PlannedStmt* planned = call([&] { return standard_planner(query, sql(), 0, parameters); });
+  if (partial_aggregates_) call([=] { stop_at_states(planned->planTree); });
+  if (!failures_.empty()) test_failures_last(planned->planTree, failures_);
+  return planned;
 }
 
 PlannedStmt* PreparedStep::plan_for(ParamListInfo parameters, Snapshot rewound) {

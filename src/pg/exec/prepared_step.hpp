@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pg/base/handles.hpp"
+#include "pg/exec/step.hpp"
 #include "pg/rows/row_codec.hpp"
 
 namespace spindle::pg {
@@ -12,6 +13,9 @@ class PreparedStep {
   static std::shared_ptr<PreparedStep> find(std::string_view statement);
 
   explicit PreparedStep(std::string_view statement);
+
+  // In the current memory context.
+  [[nodiscard]] ParamListInfo bind(const Datum* values, const bool* nulls);
 
   // The cached plan if that is cheap; otherwise one for these values, in the current memory context.
   // `rewound` is the snapshot that it will run under, if that is of an earlier time than it was taken.
@@ -24,6 +28,7 @@ class PreparedStep {
   [[nodiscard]] bool depends_on(Oid relid) const { return list_member_oid(generic_plan_->relationOids, relid); }
 
  private:
+  static ParamExternData* fetch_parameter(ParamListInfo list, int id, bool speculative, ParamExternData* spare);
   void parse();
   PlannedStmt* plan(ParamListInfo parameters) const;
 
@@ -31,6 +36,7 @@ class PreparedStep {
   std::string sql_;
   bool partial_aggregates_;
   std::vector<Oid> parameter_types_;
+  std::vector<FailedValue> failures_;
   std::optional<RowCodec> parameter_codec_;
   std::optional<RowCodec> result_codec_;
   Query* query_ = nullptr;

@@ -2,12 +2,15 @@
 
 #include "pg/compat.hpp"
 #include "pg/exec/explain.hpp"
+#include "pg/exec/following.hpp"
+#include "pg/exec/parallel_mode.hpp"
 #include "pg/exec/row_merger.hpp"
+#include "pg/exec/scroll_store.hpp"
+#include "pg/exec/step_values.hpp"
 #include "pg/rows/remote_tid.hpp"
 
 extern "C" {
 #include "nodes/extensible.h"
-#include "utils/datum.h"
 }
 
 namespace spindle::pg {
@@ -18,6 +21,8 @@ Step step_of(const CustomScan* plan) {
       reinterpret_cast<const varlena*>(DatumGetPointer(linitial_node(Const, plan->custom_private)->constvalue));
   return core::decode<Step>({VARDATA(bytes), VARSIZE(bytes) - VARHDRSZ});
 }
+
+bool is_version_column(const StepColumn& column) { return column.target < SelfItemPointerAttributeNumber; }
 
 class SiteScan {
  public:
@@ -33,12 +38,14 @@ class SiteScan {
   void explain(List* ancestors, ExplainState* output);
 
  private:
-  StepValues evaluate_values();
+  StepCall step_call() { return {computed_.amended ? *computed_.amended : step_, computed_.values, *snapshot_}; }
   void open();
   void open_fallback();
   void close();
   [[nodiscard]] bool is_only_scan() const;
-  TupleTableSlot* store(const Stream& stream);
+  const Stream* next_of_nodes();
+  RowHeader take_row(const Stream& stream);
+  TupleTableSlot* complete_row(const RowHeader& header);
   TupleTableSlot* next_of_fallback();
 
   CustomScanState* node_;
@@ -51,7 +58,11 @@ class SiteScan {
   ExprState* recheck_ = nullptr;
   std::optional<ScanSnapshot> snapshot_;
   MemoryContext scan_memory_ = nullptr;
+  ComputedValues computed_;
   std::optional<RowMerger> rows_;
+  bool finished_ = false;
+  std::vector<Stray> strays_;
+  std::optional<ScrollStore> returned_;
   PlanState* fallback_ = nullptr;
   std::vector<NodeId> visited_;
 };
@@ -68,26 +79,14 @@ SiteScan::SiteScan(CustomScanState* node, int flags)
   if (executor_->es_epq_active != nullptr) {
     recheck_ = call([this] { return ExecInitQual(static_cast<List*>(lsecond(plan_->custom_exprs)), &node_->ss.ps); });
   }
+  if (std::ranges::any_of(step_.columns, is_version_column)) {
+    row_ = node_->ss.ss_ScanTupleSlot = call(
+        [this] { return ExecAllocTableSlot(&executor_->es_tupleTable, row_->tts_tupleDescriptor, &TTSOpsHeapTuple); });
+  }
+  if ((flags & EXEC_FLAG_BACKWARD) != 0) returned_.emplace(row_->tts_tupleDescriptor);
   std::fill_n(row_->tts_isnull, row_->tts_tupleDescriptor->natts, true);
   if ((flags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
     snapshot_.emplace(executor_, is_only_scan(), step_.access != Access::kRead);
-}
-
-StepValues SiteScan::evaluate_values() {
-  const size_t count = list_length(values_);
-  ExprContext* context = node_->ss.ps.ps_ExprContext;
-  return call([&] {
-    auto* values = static_cast<Datum*>(palloc(count * (sizeof(Datum) + sizeof(bool))));
-    auto* nulls = reinterpret_cast<bool*>(values + count);
-    for (size_t i = 0; ExprState * value : each<ExprState>(values_)) {
-      values[i] = ExecEvalExprSwitchContext(value, context, &nulls[i]);
-      // The step outlasts the row for which the value was computed.
-      const Oid type = exprType(as_node(value->expr));
-      if (!nulls[i] && !get_typbyval(type)) values[i] = datumCopy(values[i], false, get_typlen(type));
-      ++i;
-    }
-    return StepValues{values, nulls};
-  });
 }
 
 bool SiteScan::is_only_scan() const {
@@ -108,7 +107,8 @@ void SiteScan::open() {
   std::optional<Streams> streams;
   {
     const Scoped in{CurrentMemoryContext, scan_memory_};
-    streams = dispatch({step_, evaluate_values(), *snapshot_});
+    computed_ = compute_values(step_, values_, &node_->ss.ps);
+    streams = dispatch(step_call());
     if (streams) rows_.emplace(std::move(*streams), step_.order);
   }
   if (!rows_) return open_fallback();
@@ -138,7 +138,8 @@ TupleTableSlot* SiteScan::next_of_fallback() {
   });
 }
 
-TupleTableSlot* SiteScan::store(const Stream& stream) {
+RowHeader SiteScan::take_row(const Stream& stream) {
+  RowHeader header;
   for (size_t i = 0; i < step_.columns.size(); ++i) {
     const AttrNumber target = step_.columns[i].target;
     if (target > 0) {
@@ -146,25 +147,62 @@ TupleTableSlot* SiteScan::store(const Stream& stream) {
       row_->tts_isnull[target - 1] = stream.nulls()[i];
     } else if (target == SelfItemPointerAttributeNumber) {
       const auto& stored_at = *reinterpret_cast<ItemPointer>(DatumGetPointer(stream.values()[i]));
-      row_->tts_tid = stream.node() == this_node() ? stored_at : remote_tid(stream.node(), stored_at);
+      row_->tts_tid = RowPlace::of(stream.node(), stored_at).tid_here();
       if (step_.has_whole_rows) offer_row(step_.tables.front().relid, row_->tts_tid, row_);
+    } else if (target == MinTransactionIdAttributeNumber) {
+      header.xmin = DatumGetTransactionId(stream.values()[i]);
+    } else if (target == MaxTransactionIdAttributeNumber) {
+      header.xmax = DatumGetTransactionId(stream.values()[i]);
+    } else if (target != InvalidAttrNumber) {
+      header.command = DatumGetCommandId(stream.values()[i]);
     }
   }
+  return header;
+}
+
+TupleTableSlot* SiteScan::complete_row(const RowHeader& header) {
   row_->tts_tableOid = step_.tables.front().relid;
-  return ExecStoreVirtualTuple(row_);
+  ExecStoreVirtualTuple(row_);
+  if (TTS_IS_VIRTUAL(row_)) return row_;
+  header.put_on(row_);
+  call([this] { slot_getallattrs(row_); });  // Our expressions were compiled for rows that need no extracting.
+  return row_;
+}
+
+const Stream* SiteScan::next_of_nodes() {
+  const Scoped in{CurrentMemoryContext, scan_memory_};
+  while (!finished_) {
+    if (const Stream* stream = rows_->next()) return stream;
+    if (step_.access == Access::kWrite) {
+      for (const auto& stream : rows_->streams()) {
+        if (executor_->es_plannedstmt->commandType != CMD_SELECT) executor_->es_processed += stream->rows_written();
+        strays_.insert(strays_.begin(), stream->strays().rbegin(), stream->strays().rend());
+      }
+    }
+    finished_ = strays_.empty();
+    if (finished_) break;
+    rows_->end();
+    rows_.emplace(catch_up(step_call(), strays_.back()), step_.order);
+    strays_.pop_back();
+  }
+  return nullptr;
 }
 
 TupleTableSlot* SiteScan::next() {
   withdraw_row(row_);
   ExecClearTuple(row_);
+  if (returned_) {
+    const bool forwards = ScanDirectionIsForward(executor_->es_direction);
+    if (const auto header = returned_->move(forwards, row_)) return complete_row(*header);
+    if (!forwards) return nullptr;
+  }
   if (!rows_ && fallback_ == nullptr) open();
   if (fallback_ != nullptr) return next_of_fallback();
-  const Scoped in{CurrentMemoryContext, scan_memory_};
-  if (const Stream* stream = rows_->next()) return store(*stream);
-  if (step_.access == Access::kWrite && executor_->es_plannedstmt->commandType != CMD_SELECT) {
-    for (const auto& stream : rows_->streams()) executor_->es_processed += stream->rows_written();
-  }
-  return nullptr;
+  const Stream* stream = next_of_nodes();
+  if (stream == nullptr) return nullptr;
+  const RowHeader header = take_row(*stream);
+  if (returned_) returned_->add(row_, header);
+  return complete_row(header);
 }
 
 bool SiteScan::recheck(TupleTableSlot* row) {
@@ -180,11 +218,17 @@ void SiteScan::close() {
   withdraw_row(row_);
   if (rows_) rows_->end();
   rows_.reset();
+  finished_ = false;
   if (scan_memory_ != nullptr) MemoryContextReset(scan_memory_);
 }
 
 void SiteScan::rescan() {
-  close();
+  if (returned_ && node_->ss.ps.chgParam == nullptr) {
+    returned_->rewind();
+  } else {
+    close();
+    if (returned_) returned_->clear();
+  }
   call([this] {
     ExecScanReScan(&node_->ss);
     if (fallback_ != nullptr) ExecReScan(fallback_);
@@ -193,6 +237,7 @@ void SiteScan::rescan() {
 
 void SiteScan::end() {
   close();
+  if (returned_) returned_->end();
   if (fallback_ != nullptr) call([this] { ExecEndNode(fallback_); });
 }
 
@@ -202,7 +247,7 @@ void SiteScan::explain(List* ancestors, ExplainState* output) {
   if (output->analyze) {
     nodes = visited_;
   } else if (known_before_running(expressions, executor_)) {
-    nodes = likely_nodes(step_, evaluate_values());
+    nodes = likely_nodes(step_, compute_values(step_, values_, &node_->ss.ps).values);
     if (step_.needs_one_node && nodes->size() > 1) open_fallback();
   }
   if (fallback_ == nullptr) explain_step(step_, nodes, {node_, ancestors, expressions}, output);
@@ -259,6 +304,9 @@ CustomScan* make_site_scan(const Step& step, List* values, List* recheck) {
   });
 }
 
-void install_site_scan() { RegisterCustomScanMethods(&kPlanning); }
+void install_site_scan() {
+  RegisterCustomScanMethods(&kPlanning);
+  install_parallel_mode();
+}
 
 }  // namespace spindle::pg

@@ -8,17 +8,30 @@
 
 #include <tuple>
 
+#include "pg/base/error.hpp"
 #include "pg/base/names.hpp"
 
 namespace spindle::pg {
+
+// A parameter that the origin could not compute. A site raises the error if a row needs it.
+struct FailedValue {
+  uint32_t position = 0;
+  Error error;
+
+  static auto fields(auto& self) { return std::tie(self.position, self.error); }
+};
 
 // What a site prepares. Its bytes are the key of the site's cache.
 struct StepStatement {
   std::string sql;
   std::vector<std::string> parameter_types;
   bool partial_aggregates = false;  // Return the aggregates' states, for the origin to combine.
+  bool for_one_row = false;         // Of its only table: the one whose ctid is the last parameter.
+  std::vector<FailedValue> failures = {};
 
-  static auto fields(auto& self) { return std::tie(self.sql, self.parameter_types, self.partial_aggregates); }
+  static auto fields(auto& self) {
+    return std::tie(self.sql, self.parameter_types, self.partial_aggregates, self.for_one_row, self.failures);
+  }
 };
 
 // `key column <strategy> value`, or `key column = ANY (value)`.
@@ -60,7 +73,7 @@ struct SortKey {
 
 struct StepColumn {
   Oid type = InvalidOid;
-  // Where it goes in the scan's row: an attribute, the ctid, or nowhere if it is only sorted by.
+  // Where it goes in the scan's row: an attribute, a system column, or nowhere if it is only sorted by.
   AttrNumber target = InvalidAttrNumber;
 
   static auto fields(auto& self) { return std::tie(self.type, self.target); }

@@ -3,8 +3,17 @@
 
 #include "pg/exec/admission.hpp"
 #include "pg/exec/prepared_step.hpp"
+#include "pg/rows/forwarding.hpp"
 
 namespace spindle::pg {
+
+// A row that a step was about to lock or change, when it found that an update had taken it to another node.
+struct Stray {
+  Forward forward;
+  RowLock lock;
+
+  static auto fields(auto& self) { return std::tie(self.forward, self.lock); }
+};
 
 // What the executor holds belongs to the current memory context and resource owner. After an error, they free it.
 class StepRun {
@@ -15,6 +24,8 @@ class StepRun {
   // The next row, with all its values extracted, or null.
   TupleTableSlot* next();
   void end();
+  // The step has passed over these, and the origin must catch up with them.
+  std::vector<Stray> take_strays() { return std::exchange(strays_, {}); }
 
   [[nodiscard]] uint64_t rows_written() const { return query_->estate->es_processed; }
   [[nodiscard]] const RowCodec& result_codec() const { return step_->result_codec(query_->tupDesc); }
@@ -23,6 +34,7 @@ class StepRun {
   std::shared_ptr<PreparedStep> step_;
   int isolation_;
   QueryDesc* query_ = nullptr;
+  std::vector<Stray> strays_;
 };
 
 }  // namespace spindle::pg

@@ -72,7 +72,7 @@ bool Cursor::write_block(const BlockRequest& request, core::Writer& reply) {
       if (!last) run_->result_codec().write(row, rows);
     }
   });
-  reply.put(Block{last, run_->rows_written(), rows.bytes()});
+  reply.put(Block{last, run_->rows_written(), rows.bytes(), last ? run_->take_strays() : std::vector<Stray>{}});
   return last;
 }
 

@@ -1,7 +1,7 @@
 // A participant runs steps as cursors, several at once, and sends their rows a block at a time.
 #pragma once
 
-#include "pg/exec/admission.hpp"
+#include "pg/exec/step_run.hpp"
 #include "pg/remote/service.hpp"
 
 namespace spindle::pg {
@@ -19,8 +19,9 @@ struct Block {
   bool last = false;
   uint64_t rows_written = 0;
   std::string_view rows;
+  std::vector<Stray> strays;  // All with the last block.
 
-  static auto fields(auto& self) { return std::tie(self.last, self.rows_written, self.rows); }
+  static auto fields(auto& self) { return std::tie(self.last, self.rows_written, self.rows, self.strays); }
 };
 
 // AdmissionRequest -> optional<Correction>. The site keeps the snapshot and the locks.

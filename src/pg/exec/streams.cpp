@@ -28,7 +28,10 @@ class LocalStream final : public Stream {
     start();
     TupleTableSlot* row = first_row_ ? *std::exchange(first_row_, std::nullopt) : run_->next();
     rows_written_ = run_->rows_written();
-    if (row == nullptr) return false;
+    if (row == nullptr) {
+      strays_ = run_->take_strays();
+      return false;
+    }
     values_ = row->tts_values;
     nulls_ = row->tts_isnull;
     return true;
@@ -124,6 +127,7 @@ class RemoteStream final : public Stream {
     rows_ = core::Reader{block.rows};
     last_block_ = block.last;
     rows_written_ = block.rows_written;
+    strays_ = block.strays;
     if (read_ahead && !last_block_) ask_for_more();
   }
 

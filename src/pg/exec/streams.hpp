@@ -36,6 +36,8 @@ class Stream {
   [[nodiscard]] const Datum* values() const { return values_; }
   [[nodiscard]] const bool* nulls() const { return nulls_; }
   [[nodiscard]] uint64_t rows_written() const { return rows_written_; }
+  // After the last row.
+  [[nodiscard]] const std::vector<Stray>& strays() const { return strays_; }
 
  protected:
   Stream(NodeId node, const StepCall& call, AdmissionRequest request)
@@ -47,6 +49,7 @@ class Stream {
   Datum* values_ = nullptr;
   bool* nulls_ = nullptr;
   uint64_t rows_written_ = 0;
+  std::vector<Stray> strays_;
 };
 
 }  // namespace spindle::pg

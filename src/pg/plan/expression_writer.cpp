@@ -34,6 +34,13 @@ bool cannot_fail(Node* node) {
   return IsA(node, Const) || IsA(node, Var) || IsA(node, SQLValueFunction);
 }
 
+// As in `false AND x > 1 / 0`, where PostgreSQL's planner drops the other parts without folding their constants.
+bool decides(Node* constant, BoolExprType operation) {
+  Node* folded = call([=] { return eval_const_expressions(nullptr, constant); });
+  const auto* truth = NODE_AS(Const, folded);
+  return truth != nullptr && !truth->constisnull && DatumGetBool(truth->constvalue) == (operation == OR_EXPR);
+}
+
 // Each site numbers its objects differently. A text search configuration's name is safe, and too common to lose.
 bool depends_on_oids(Node* node) {
   const Oid type = exprType(node);
@@ -295,7 +302,7 @@ MaybeSql ExpressionWriter::write_logic(const BoolExpr* logic) {
   std::string text = logic->boolop == NOT_EXPR ? "(NOT " : "(";
   for (const char* separator = ""; Node * argument : each(logic->args)) {
     const auto sql = write_node(argument);
-    if (!sql) return std::nullopt;
+    if (!sql || (is_constant(argument) && decides(argument, logic->boolop))) return std::nullopt;
     text += std::exchange(separator, logic->boolop == AND_EXPR ? " AND " : " OR ") + sql->text;
   }
   return Sql{text + ")"};

@@ -9,11 +9,9 @@
 #include "pg/plan/whole_statement.hpp"
 
 extern "C" {
-#include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
-#include "parser/parsetree.h"
 }
 
 namespace spindle::pg {
@@ -23,6 +21,8 @@ planner_hook_type next_planner = nullptr;
 get_relation_info_hook_type next_relation_info = nullptr;
 set_rel_pathlist_hook_type next_scan_paths = nullptr;
 create_upper_paths_hook_type next_upper_paths = nullptr;
+// Whether the query in hand is a cursor's, and simple enough to be updated through.
+bool for_cursor = false;
 
 bool is_spread(Oid relid) { return !settings.local_only && storage_of(relid) == Storage::kSpread; }
 
@@ -45,6 +45,7 @@ PlannedStmt* plan(Query* query, const char* text, int options, ParamListInfo par
   if (settings.local_only || !is_scalable_database()) return plan_with(query, options);
 
   const bool is_cursor = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0;
+  const Scoped updatable{for_cursor, is_cursor && !query->hasAggs && query->groupClause == NIL};
   if (!is_cursor) {
     PlannedStmt* whole = plan_whole_statement(query, [&] { return plan_with(query, options); });
     return whole != nullptr ? whole : plan_with(query, options);
@@ -72,26 +73,12 @@ void on_scan_paths(PlannerInfo* root, RelOptInfo* table, Index varno, RangeTblEn
   if (next_scan_paths != nullptr) next_scan_paths(root, table, varno, range);
   if (range->rtekind != RTE_RELATION || range->inh || IS_DUMMY_REL(table)) return;
   entry([=] {
-    if (is_spread(range->relid)) replace_scan_paths(root, table, range);
+    if (is_spread(range->relid)) replace_scan_paths(root, table, range, for_cursor);
   });
-}
-
-// Of a row just written, xmax says whether ON CONFLICT updated it, and a queued row has no ctid yet.
-void check_returning(const PlannerInfo* root) {
-  const Query* query = root->parse;
-  if (query->returningList == NIL || !is_spread(rt_fetch(query->resultRelation, query->rtable)->relid)) return;
-  Bitmapset* used = nullptr;
-  call([&] { pull_varattnos(as_node(query->returningList), query->resultRelation, &used); });
-  refuse_version_columns(bms_del_member(used, MaxTransactionIdAttributeNumber - FirstLowInvalidHeapAttributeNumber));
-  const bool is_queued = query->commandType == CMD_INSERT && query->onConflict == nullptr;
-  if (is_queued && bms_is_member(SelfItemPointerAttributeNumber - FirstLowInvalidHeapAttributeNumber, used)) {
-    throw unsupported("INSERT ... RETURNING ctid");
-  }
 }
 
 void on_upper_paths(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* input, RelOptInfo* output, void* extra) {
   if (next_upper_paths != nullptr) next_upper_paths(root, stage, input, output, extra);
-  if (stage == UPPERREL_FINAL) entry([=] { check_returning(root); });
   if (stage != UPPERREL_GROUP_AGG) return;
   entry([=] { add_aggregate_path(root, input, output, static_cast<GroupPathExtraData*>(extra)); });
 }

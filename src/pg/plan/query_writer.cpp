@@ -34,7 +34,10 @@ std::string alias(size_t depth, Index varno) {
 }  // namespace
 
 MaybeSql QueryWriter::write_column(const Var* column) {
-  if (column->varattno <= 0 || column->varlevelsup >= levels_.size() || compat::names_old_or_new_row(column)) {
+  const bool is_version =
+      column->varattno < SelfItemPointerAttributeNumber && column->varattno > TableOidAttributeNumber;
+  if ((column->varattno <= 0 && !is_version) || column->varlevelsup >= levels_.size() ||
+      compat::names_old_or_new_row(column)) {
     return std::nullopt;
   }
   const size_t depth = levels_.size() - 1 - column->varlevelsup;

@@ -46,7 +46,7 @@ bool limit_applies(PlannerInfo* root, const RelOptInfo* table, List* path_keys) 
          bms_equal(table->relids, root->all_baserels) && pathkeys_contained_in(root->sort_pathkeys, path_keys);
 }
 
-void select_columns(ScanWriter& writer, RelOptInfo* table, List* target_list, bool for_update) {
+void select_columns(ScanWriter& writer, RelOptInfo* table, List* target_list, bool for_update, bool for_cursor) {
   Bitmapset* used = nullptr;
   call([&] {
     for (List* expressions : {table->reltarget->exprs, target_list, writer.kept_conditions()}) {
@@ -54,7 +54,6 @@ void select_columns(ScanWriter& writer, RelOptInfo* table, List* target_list, bo
     }
   });
   const auto uses = [=](int attribute) { return bms_is_member(attribute - FirstLowInvalidHeapAttributeNumber, used); };
-  refuse_version_columns(used);
   writer.step().has_whole_rows = for_update || uses(InvalidAttrNumber);
   const OpenRelation relation{writer.relid(), NoLock};
   for (AttrNumber attribute = 1; attribute <= RelationGetNumberOfAttributes(relation.get()); ++attribute) {
@@ -62,13 +61,18 @@ void select_columns(ScanWriter& writer, RelOptInfo* table, List* target_list, bo
     const bool is_stored = !column->attisdropped && column->attgenerated != 'v';
     if (is_stored && (writer.step().has_whole_rows || uses(attribute))) writer.select_attribute(attribute);
   }
-  if (uses(SelfItemPointerAttributeNumber)) writer.select_attribute(SelfItemPointerAttributeNumber);
+  // WHERE CURRENT OF asks a cursor's scan for its ctid.
+  if (for_cursor || uses(SelfItemPointerAttributeNumber)) writer.select_attribute(SelfItemPointerAttributeNumber);
+  for (AttrNumber version = MinTransactionIdAttributeNumber; version > TableOidAttributeNumber; --version) {
+    if (uses(version)) writer.select_attribute(version);
+  }
 }
 
 Plan* plan_scan(PlannerInfo* root, RelOptInfo* table, const CustomPath* path, List* target_list, List* restrictions) {
   ScanWriter writer{root, table, restrictions};
   const bool written = is_written(root, table);
-  select_columns(writer, table, target_list, written && root->parse->commandType != CMD_DELETE);
+  const bool for_cursor = (path->flags & CUSTOMPATH_SUPPORT_BACKWARD_SCAN) != 0;
+  select_columns(writer, table, target_list, written && root->parse->commandType != CMD_DELETE, for_cursor);
   if (!writer.order_by(path->path.pathkeys)) throw Error{ERRCODE_INTERNAL_ERROR, "sites cannot sort as was planned"};
   const bool limited = writer.kept_conditions() == NIL && limit_applies(root, table, path->path.pathkeys) &&
                        writer.limit_to(root->parse->limitCount, root->parse->limitOffset);
@@ -77,6 +81,7 @@ Plan* plan_scan(PlannerInfo* root, RelOptInfo* table, const CustomPath* path, Li
   step.access = must_stay ? Access::kReadToWrite : Access::kRead;
   step.wants_few_rows = !limited && (root->tuple_fraction > 0 || path->path.param_info != nullptr);
   CustomScan* scan = writer.make_plan(false);
+  scan->flags = path->flags;
   scan->scan.scanrelid = table->relid;
   scan->scan.plan.targetlist = target_list;
   scan->scan.plan.qual = writer.kept_conditions();
@@ -128,26 +133,24 @@ void add_sorted_path(PlannerInfo* root, RelOptInfo* table, const Path& unsorted)
 
 }  // namespace
 
-void replace_scan_paths(PlannerInfo* root, RelOptInfo* table, RangeTblEntry* range) {
+void replace_scan_paths(PlannerInfo* root, RelOptInfo* table, RangeTblEntry* range, bool for_cursor) {
+  // PostgreSQL's own scan fetches that one row through the table's access method.
+  for (const RestrictInfo* restriction : each<RestrictInfo>(table->baserestrictinfo)) {
+    if (IsA(restriction->clause, CurrentOfExpr)) return;
+  }
   const List* local_paths = std::exchange(table->pathlist, NIL);
   table->partial_pathlist = NIL;
   for (const Path* local : each<Path>(local_paths)) {
     add_site_path(root, table, *local);
     if (root->query_pathkeys != NIL && local->param_info == nullptr) add_sorted_path(root, table, *local);
   }
+  for (CustomPath* path : each<CustomPath>(for_cursor ? table->pathlist : NIL)) {
+    path->flags |= CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
+  }
   if (range->tablesample == nullptr) return;
   // The nodes would draw another sample for each pass of a join.
   for (Path* path : each<Path>(std::exchange(table->pathlist, NIL))) {
     call([=] { table->pathlist = lappend(table->pathlist, create_material_path(table, path)); });
-  }
-}
-
-void refuse_version_columns(const Bitmapset* used) {
-  for (const int attribute : {MinTransactionIdAttributeNumber, MinCommandIdAttributeNumber,
-                              MaxTransactionIdAttributeNumber, MaxCommandIdAttributeNumber}) {
-    if (bms_is_member(attribute - FirstLowInvalidHeapAttributeNumber, used)) {
-      throw unsupported("reading xmin, xmax, cmin or cmax").detail("Each node numbers its own transactions.");
-    }
   }
 }
 

@@ -6,11 +6,9 @@
 
 namespace spindle::pg {
 
-// Replaces the paths over the rows stored here with paths over the whole table.
-void replace_scan_paths(PlannerInfo* root, RelOptInfo* table, RangeTblEntry* range);
-
-// `used` holds attributes as pull_varattnos collects them.
-void refuse_version_columns(const Bitmapset* used);
+// Replaces the paths over the rows stored here with paths over the whole table. A cursor's can go backwards, and
+// know their rows' ctids.
+void replace_scan_paths(PlannerInfo* root, RelOptInfo* table, RangeTblEntry* range, bool for_cursor);
 
 bool is_site_scan_path(const Path* path);
 

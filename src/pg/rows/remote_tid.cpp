@@ -29,6 +29,12 @@ ItemPointerData RowPlace::tid() const {
   return tid;
 }
 
+ItemPointerData RowPlace::tid_here() const { return node == this_node() ? tid() : remote_tid(node, tid()); }
+
+RowPlace RowPlace::of(NodeId node, const ItemPointerData& stored_at) {
+  return {node, ItemPointerGetBlockNumberNoCheck(&stored_at), stored_at.ip_posid};
+}
+
 ItemPointerData unplaced_tid() { return RowPlace{{}, kRemoteBit, 1}.tid(); }
 
 ItemPointerData remote_tid(NodeId node, const ItemPointerData& stored_at) {
@@ -47,10 +53,11 @@ bool is_remote(const ItemPointerData* tid) {
   return tid->ip_posid != InvalidOffsetNumber && (ItemPointerGetBlockNumberNoCheck(tid) & kRemoteBit) != 0;
 }
 
-RowPlace place_of(const ItemPointerData* remote) {
-  const BlockNumber block = ItemPointerGetBlockNumberNoCheck(remote) & ~kRemoteBit;
-  return {NodeId{(block >> kBlockBits) << kNodeBitsInOffset | remote->ip_posid >> kOffsetBits},
-          low_bits(block, kBlockBits), static_cast<OffsetNumber>(low_bits(remote->ip_posid, kOffsetBits))};
+RowPlace place_of(const ItemPointerData* tid) {
+  if (!is_remote(tid)) return RowPlace::of(this_node(), *tid);
+  const BlockNumber block = ItemPointerGetBlockNumberNoCheck(tid) & ~kRemoteBit;
+  return {NodeId{(block >> kBlockBits) << kNodeBitsInOffset | tid->ip_posid >> kOffsetBits},
+          low_bits(block, kBlockBits), static_cast<OffsetNumber>(low_bits(tid->ip_posid, kOffsetBits))};
 }
 
 void offer_row(Oid relid, const ItemPointerData& tid, TupleTableSlot* row) { offered = {relid, tid, row}; }
@@ -60,8 +67,7 @@ void withdraw_row(const TupleTableSlot* row) {
 }
 
 TupleTableSlot* offered_row(Oid relid, const ItemPointerData& tid) {
-  const bool matches = offered.relid == relid && std::memcmp(&offered.tid, &tid, sizeof tid) == 0;
-  return matches ? offered.row : nullptr;
+  return offered.relid == relid && same_tid(offered.tid, tid) ? offered.row : nullptr;
 }
 
 }  // namespace spindle::pg

@@ -13,11 +13,15 @@ namespace spindle::pg {
 namespace {
 
 // A plan knows its functions only by their hash values in the catalog cache. Sorted.
-std::vector<uint32> stable_hashes;
+struct Hashes {
+  std::vector<uint32> stable;
+  std::vector<uint32> querying;
+};
+Hashes known;
 bool hashes_valid = false;
 
 void load_hashes() {
-  std::vector<uint32> hashes;
+  Hashes hashes;
   const OpenRelation catalog{ProcedureRelationId, AccessShareLock};
   ScanKeyData users_own{};
   SysScanDesc scan = call([&] {
@@ -27,19 +31,18 @@ void load_hashes() {
   });
   while (HeapTuple row = call([=] { return systable_getnext(scan); })) {
     const auto* function = reinterpret_cast<Form_pg_proc>(GETSTRUCT(row));
-    if (function->provolatile == PROVOLATILE_STABLE && function->prolang != ClanguageId &&
-        function->prolang != INTERNALlanguageId) {
-      hashes.push_back(call([=] { return GetSysCacheHashValue1(PROCOID, ObjectIdGetDatum(function->oid)); }));
-    }
+    if (function->prolang == ClanguageId || function->prolang == INTERNALlanguageId) continue;
+    const uint32 hash = call([=] { return GetSysCacheHashValue1(PROCOID, ObjectIdGetDatum(function->oid)); });
+    if (function->provolatile == PROVOLATILE_STABLE) hashes.stable.push_back(hash);
+    if (function->provolatile != PROVOLATILE_IMMUTABLE) hashes.querying.push_back(hash);
   }
   call([=] { systable_endscan(scan); });
-  std::ranges::sort(hashes);
-  stable_hashes = std::move(hashes);
+  std::ranges::sort(hashes.stable);
+  std::ranges::sort(hashes.querying);
+  known = std::move(hashes);
 }
 
-}  // namespace
-
-bool calls_stable_function(const PlannedStmt* statement) {
+bool calls_one_of(const std::vector<uint32>& hashes, const PlannedStmt* statement) {
   while (!std::exchange(hashes_valid, true)) {
     try {
       load_hashes();
@@ -49,10 +52,16 @@ bool calls_stable_function(const PlannedStmt* statement) {
     }
   }
   for (const PlanInvalItem* item : each<PlanInvalItem>(statement->invalItems)) {
-    if (item->cacheId == PROCOID && std::ranges::binary_search(stable_hashes, item->hashValue)) return true;
+    if (item->cacheId == PROCOID && std::ranges::binary_search(hashes, item->hashValue)) return true;
   }
   return false;
 }
+
+}  // namespace
+
+bool calls_stable_function(const PlannedStmt* statement) { return calls_one_of(known.stable, statement); }
+
+bool calls_querying_function(const PlannedStmt* statement) { return calls_one_of(known.querying, statement); }
 
 void install_stable_function_cache() {
   CacheRegisterSyscacheCallback(

@@ -9,6 +9,7 @@
 #include "pg/rows/row_codec.hpp"
 #include "pg/write/remote_rows.hpp"
 #include "pg/write/row_services.hpp"
+#include "pg/write/tickets.hpp"
 
 namespace spindle::pg {
 namespace {
@@ -63,6 +64,7 @@ struct Batch {
   Destination to;
   RowCodec codec;
   core::Writer rows = {};
+  std::vector<ItemPointerData> tids = {};
   std::optional<Reply> reply = {};
 };
 
@@ -74,6 +76,7 @@ std::list<Batch>::iterator add_row(Relation table, TupleTableSlot* row, CommandI
   auto batch = std::ranges::find(filling, to, &Batch::to);
   if (batch == filling.end()) batch = filling.insert(batch, {to, RowCodec{RelationGetDescr(table)}});
   batch->codec.write(row, batch->rows);
+  batch->tids.push_back(row->tts_tid);
   return batch;
 }
 
@@ -87,8 +90,9 @@ void route_again(const Batch& refused) {
   TupleTableSlot* row = call([&] { return MakeSingleTupleTableSlot(RelationGetDescr(table.get()), &TTSOpsVirtual); });
   const OwnedContext scratch;
   const Scoped in{CurrentMemoryContext, scratch.get()};
-  for (core::Reader rows{refused.rows.bytes()}; !rows.done();) {
+  for (core::Reader rows{refused.rows.bytes()}; const ItemPointerData& tid : refused.tids) {
     refused.codec.read(rows, row);
+    row->tts_tid = tid;
     add_row(table.get(), row, refused.to.command, refused.to.level);
   }
   ExecDropSingleTupleTableSlot(row);
@@ -97,7 +101,12 @@ void route_again(const Batch& refused) {
 // A batch leaves the list only once it is dealt with: the error may be caught, and must then come again.
 void await_oldest(MoveWait& wait) {
   const Batch& oldest = under_way.front();
-  if (!await_outcome(oldest.to, oldest.reply, wait)) route_again(oldest);
+  const auto outcome = await_outcome(oldest.to, oldest.reply, wait);
+  if (!outcome) route_again(oldest);
+  for (size_t i = 0; outcome && i < oldest.tids.size(); ++i) {
+    if (!is_ticket(oldest.tids[i])) continue;
+    fill_ticket(oldest.tids[i], RowPlace::of(oldest.to.node, outcome->places.at(i).get()).tid_here());
+  }
   under_way.pop_front();
 }
 
@@ -157,7 +166,7 @@ std::optional<SentRow> send_insert(Relation table, TupleTableSlot* row, CommandI
     core::Writer values;
     remote_row::write_row(table, row, values);
     if (const auto outcome = await_outcome(to, send_rows(to, values.bytes(), arbiters), wait)) {
-      return SentRow{outcome->conflict, remote_tid(to.node, outcome->tid.get())};
+      return SentRow{outcome->conflict, remote_tid(to.node, outcome->places.at(0).get()), outcome->xmin};
     }
   }
   return std::nullopt;

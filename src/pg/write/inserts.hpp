@@ -5,7 +5,8 @@
 
 namespace spindle::pg {
 
-// Sends a row that does not belong here along with others, at the latest in flush_inserts().
+// Sends a row that does not belong here along with others, at the latest in flush_inserts(). If the row's ctid
+// is a ticket, that is filled by then.
 void queue_insert(Relation table, TupleTableSlot* row, CommandId command);
 
 // Waits until every queued row is stored, and throws if one is refused. Due before anything could look for them.
@@ -17,6 +18,7 @@ void discard_inserts(int level);
 struct SentRow {
   bool conflict;
   ItemPointerData tid;  // Of the new row, or of the one that it conflicts with.
+  TransactionId xmin = InvalidTransactionId;
 };
 
 // Stores a row now, and says where. Empty if it belongs here, which is left to the caller.

@@ -3,7 +3,7 @@
 #include "pg/remote/unreachable.hpp"
 #include "pg/rows/remote_tid.hpp"
 #include "pg/rows/row_codec.hpp"
-#include "pg/write/row_services.hpp"
+#include "pg/write/routed_tables.hpp"
 
 namespace spindle::pg::remote_row {
 namespace {
@@ -25,23 +25,17 @@ class Question {
     });
   }
 
+  void tell(const Service& service) {
+    reach(place_.node, RelationGetRelid(table_), [&] { reply_ = service.send(place_.node, request_.bytes()); });
+  }
+
   [[nodiscard]] ItemPointerData tid_here(const WireTid& theirs) const {
     ItemPointerData tid = theirs.get();
     const bool names_a_row = theirs.offset != InvalidOffsetNumber && !ItemPointerIndicatesMovedPartitions(&tid);
     return names_a_row ? remote_tid(place_.node, tid) : tid;
   }
 
-  // Foreign keys and ON CONFLICT ask of a row whether this transaction wrote it.
-  void store(const RowVersion& version, TupleTableSlot* row) const {
-    const Scoped in{CurrentMemoryContext, memory_.get()};
-    core::Reader values{version.values};
-    RowCodec{RelationGetDescr(table_)}.read(values, row);
-    mark_stored(table_, row, tid_here(version.tid), version.xmax);
-    call([&] {
-      HeapTupleHeaderSetXmin(ExecFetchSlotHeapTuple(row, true, nullptr)->t_data,
-                             version.written_by_us ? GetCurrentTransactionId() : FrozenTransactionId);
-    });
-  }
+  [[nodiscard]] NodeId node() const { return place_.node; }
 
   TM_Result report(const RowOutcome& outcome, TM_FailureData* failure) const {
     failure->ctid = tid_here(outcome.successor);
@@ -56,28 +50,33 @@ class Question {
   RowPlace place_;
   core::Writer request_;
   std::optional<Reply> reply_;
-  OwnedContext memory_;
 };
 
 }  // namespace
 
-void mark_stored(Relation table, TupleTableSlot* row, const ItemPointerData& tid, TransactionId xmax) {
-  if (row->tts_ops->get_heap_tuple != nullptr) {
-    HeapTuple tuple = call([=] { return ExecFetchSlotHeapTuple(row, true, nullptr); });
-    // Until now its header was that of a composite value, whose fields lie in the same place.
-    HeapTupleHeader header = tuple->t_data;
-    header->t_infomask = (header->t_infomask & ~HEAP_XACT_MASK) | HEAP_XMAX_INVALID;
-    header->t_choice.t_heap = {FrozenTransactionId, xmax, {FirstCommandId}};
-    tuple->t_self = header->t_ctid = tid;
-    tuple->t_tableOid = RelationGetRelid(table);
-  }
+void mark_stored(Relation table, TupleTableSlot* row, const ItemPointerData& tid, const RowHeader& header) {
   row->tts_tid = tid;
   row->tts_tableOid = RelationGetRelid(table);
+  header.put_on(row);
+}
+
+// Foreign keys and ON CONFLICT ask of a row whether this transaction wrote it, and go by this site's ids.
+void store(Relation table, NodeId node, const RowVersion& version, TupleTableSlot* row, bool writer_matters) {
+  const OwnedContext scratch;
+  const Scoped in{CurrentMemoryContext, scratch.get()};
+  core::Reader values{version.values};
+  RowCodec{RelationGetDescr(table)}.read(values, row);
+  call([=] { ExecMaterializeSlot(row); });
+  RowHeader header = version.header;
+  if (writer_matters && version.written_by_us != TransactionIdIsCurrentTransactionId(header.xmin)) {
+    header.xmin = version.written_by_us ? call(GetCurrentTransactionId) : FrozenTransactionId;
+  }
+  mark_stored(table, row, remote_tid(node, version.tid.get()), header);
 }
 
 bool fetch(Relation table, const ItemPointerData& tid, Snapshot snapshot, TupleTableSlot* row) {
-  // Triggers need what only the node knows: who wrote the row.
-  if (snapshot == SnapshotAny && row != nullptr && table->trigdesc == nullptr) {
+  // Triggers and system columns need what only the node knows: who wrote the row.
+  if (snapshot == SnapshotAny && row != nullptr && table->trigdesc == nullptr && !system_columns_are_returned()) {
     if (TupleTableSlot* scanned = offered_row(RelationGetRelid(table), tid)) {
       call([=] { ExecCopySlot(row, scanned); });
       mark_stored(table, row, tid);
@@ -90,20 +89,19 @@ bool fetch(Relation table, const ItemPointerData& tid, Snapshot snapshot, TupleT
     question.request().put(SnapshotRef::of(snapshot));
   }
   const auto version = question.ask<std::optional<RowVersion>>(kFetchRow);
-  if (version && row != nullptr) question.store(*version, row);
+  if (version && row != nullptr) store(table, question.node(), *version, row, table->trigdesc != nullptr);
   return version.has_value();
 }
 
-TM_Result lock(Relation table, ItemPointer tid, TupleTableSlot* row, CommandId command, LockTupleMode mode,
-               LockWaitPolicy policy, uint8_t flags, TM_FailureData* failure) {
-  Question question{table, *tid, command};
-  question.request().put(mode, policy, flags);
+LockResult lock(Relation table, ItemPointer tid, TupleTableSlot* row, const RowLock& request, TM_FailureData* failure) {
+  Question question{table, *tid, request.command};
+  question.request().put(request);
   const auto outcome = question.ask<RowOutcome>(kLockRow);
   if (outcome.row) {
-    question.store(*outcome.row, row);
+    store(table, question.node(), *outcome.row, row, true);
     *tid = row->tts_tid;
   }
-  return question.report(outcome, failure);
+  return {question.report(outcome, failure), outcome.forward};
 }
 
 TM_Result remove(Relation table, const ItemPointerData& tid, CommandId command, bool wait, bool goes_on_elsewhere,
@@ -120,8 +118,14 @@ Update update(Relation table, const ItemPointerData& tid, TupleTableSlot* row, C
   write_row(table, row, question.request());
   const auto outcome = question.ask<RowOutcome>(kUpdateRow);
   *mode = outcome.lock_mode;
-  if (outcome.row) mark_stored(table, row, question.tid_here(outcome.row->tid), outcome.row->xmax);
+  if (outcome.row) mark_stored(table, row, question.tid_here(outcome.row->tid), outcome.row->header);
   return {question.report(outcome, failure), outcome.result == TM_Ok && !outcome.row};
+}
+
+void forward(Relation table, const ItemPointerData& left, TupleTableSlot* stored) {
+  Question question{table, left, InvalidCommandId};
+  question.request().put(Forward{place_of(&stored->tts_tid), RowHeader::of(stored).xmin});
+  question.tell(kForwardRow);
 }
 
 void write_row(Relation table, TupleTableSlot* row, core::Writer& out) {

@@ -14,34 +14,39 @@ namespace spindle::pg {
 namespace {
 
 struct HeldTable {
-  Relation relation;
+  Relation relation;  // Null while nothing needs it.
   const TableAmRoutine* proxy;
   int level;  // A table made in a savepoint must be closed before that rolls back.
   std::shared_ptr<int> claims = std::make_shared<int>(0);
   bool lost = false;
+
+  void hold(Relation table) {
+    table->rd_tableam = proxy;
+    if (relation != nullptr) return;
+    const Scoped owner{CurrentResourceOwner, TopTransactionResourceOwner};
+    call([=] { RelationIncrementReferenceCount(table); });
+    relation = table;
+  }
+
+  void release() {
+    if (relation == nullptr) return;
+    const Scoped owner{CurrentResourceOwner, TopTransactionResourceOwner};
+    relation->rd_tableam = GetHeapamTableAmRoutine();
+    RelationClose(std::exchange(relation, nullptr));
+  }
 };
 
 std::map<Oid, HeldTable> held;
 std::vector<const RoutedWrites*> statements;
+bool rolled_back = false;
 
 void switch_again(Datum /*unused*/, Oid relid) {
   for (auto& [id, table] : held) {
-    if (relid != InvalidOid && relid != id) continue;
+    if (table.relation == nullptr || (relid != InvalidOid && relid != id)) continue;
     table.relation->rd_tableam = table.proxy;
     // During a rollback the rebuilding is put off, and we shall not hear of it.
     table.lost = table.lost || (!table.relation->rd_isvalid && *table.claims > 0);
   }
-}
-
-template <class F>
-void release_if(F is_due) {
-  const Scoped owner{CurrentResourceOwner, TopTransactionResourceOwner};
-  std::erase_if(held, [&](const auto& entry) {
-    if (!is_due(entry.first, entry.second)) return false;
-    entry.second.relation->rd_tableam = GetHeapamTableAmRoutine();
-    RelationClose(entry.second.relation);
-    return true;
-  });
 }
 
 }  // namespace
@@ -58,13 +63,10 @@ void RoutedWrites::add(Oid relid) {
   if (table->rd_tableam != GetHeapamTableAmRoutine() && table->rd_tableam != proxy_) {
     throw unsupported("an access method other than heap");
   }
-  auto [entry, is_new] = held.try_emplace(relid, HeldTable{table.get(), proxy_, GetCurrentTransactionNestLevel()});
-  if (is_new) {
-    const Scoped owner{CurrentResourceOwner, TopTransactionResourceOwner};
-    call([&] { RelationIncrementReferenceCount(table.get()); });
-  }
-  table->rd_tableam = proxy_;
-  ++*claims_.emplace_back(entry->second.claims);
+  HeldTable& entry =
+      held.try_emplace(relid, HeldTable{nullptr, proxy_, GetCurrentTransactionNestLevel()}).first->second;
+  entry.hold(table.get());
+  ++*claims_.emplace_back(entry.claims);
 }
 
 std::vector<std::string> conflict_arbiters(Relation table, const TupleTableSlot* row) {
@@ -85,15 +87,28 @@ std::vector<std::string> conflict_arbiters(Relation table, const TupleTableSlot*
   return names;
 }
 
-bool rows_may_change_partition() { return std::ranges::any_of(statements, &RoutedWrites::changes_partitions); }
+bool system_columns_are_returned() { return std::ranges::any_of(statements, &RoutedWrites::returns_system_columns); }
 
 void release_idle_tables() {
-  if (held.empty()) return;
-  release_if([](Oid relid, const HeldTable& table) { return *table.claims == 0 && !AfterTriggerPendingOnRel(relid); });
+  for (auto& [relid, table] : held) {
+    if (table.relation != nullptr && *table.claims == 0 && !AfterTriggerPendingOnRel(relid)) table.release();
+  }
+}
+
+void hold_tables_with_triggers_due() {
+  if (!std::exchange(rolled_back, false)) return;
+  for (auto& [relid, table] : held) {
+    const bool is_intact = table.relation != nullptr && table.relation->rd_isvalid;
+    if (!is_intact && AfterTriggerPendingOnRel(relid)) table.hold(OpenRelation{relid, NoLock}.get());
+  }
 }
 
 void release_tables(int level) {
-  if (!held.empty()) release_if([=](Oid, const HeldTable& table) { return table.level >= level; });
+  for (auto& [relid, table] : held) {
+    if (table.level >= level) table.release();
+  }
+  std::erase_if(held, [=](const auto& entry) { return entry.second.level >= level; });
+  rolled_back = !held.empty();
 }
 
 void hand_tables_to_outer_savepoint(int level) {

@@ -23,24 +23,26 @@ class RoutedWrites {
   void set_executor(const EState* executor) { executor_ = executor; }
   [[nodiscard]] const EState* executor() const { return executor_; }
 
-  void allow_partition_changes() { changes_partitions_ = true; }
-  [[nodiscard]] bool changes_partitions() const { return changes_partitions_; }
+  void return_system_columns() { returns_system_columns_ = true; }
+  [[nodiscard]] bool returns_system_columns() const { return returns_system_columns_; }
 
  private:
   const TableAmRoutine* proxy_;
   const EState* executor_ = nullptr;
-  bool changes_partitions_ = false;
+  bool returns_system_columns_ = false;
   std::vector<std::shared_ptr<int>> claims_;  // Shared, since after an abort this object may outlive the table's hold.
 };
 
 // The indexes that the running ON CONFLICT consults for this row: none for all.
 std::vector<std::string> conflict_arbiters(Relation table, const TupleTableSlot* row);
 
-// Whether a row that is inserted now may be one that an update takes from another partition.
-bool rows_may_change_partition();
+// Whether a RETURNING list shows a ctid, xmin or the like, which only a row's node can tell.
+bool system_columns_are_returned();
 
 // Lets go of the tables that nothing needs any more. DDL refuses a table that is open, and builds indexes on heap only.
 void release_idle_tables();
+// A rollback makes deferred triggers due again if they had fired within its savepoint.
+void hold_tables_with_triggers_due();
 // On the end of a savepoint of that level, or with 1 of the transaction.
 void release_tables(int level);
 void hand_tables_to_outer_savepoint(int level);

@@ -20,11 +20,11 @@ class AskedRow {
     reply.put(found ? std::optional{version(true)} : std::nullopt);
   }
 
-  void lock(LockTupleMode mode, LockWaitPolicy policy, uint8_t flags, core::Writer& reply) {
-    RowOutcome outcome = outcome_of(call([&] {
-      return heap().tuple_lock(relation(), &tid_, GetActiveSnapshot(), slot_, command(), mode, policy, flags,
-                               &failure_);
-    }));
+  void lock(const RowLock& request, core::Writer& reply) {
+    GetCurrentCommandId(true);
+    const LockResult locked = lock_stored_row(relation(), &tid_, slot_, request, &failure_);
+    RowOutcome outcome = outcome_of(locked.result);
+    outcome.forward = locked.forward;
     if (!TTS_EMPTY(slot_)) outcome.row = version(true);
     reply.put(outcome);
   }
@@ -65,7 +65,7 @@ class AskedRow {
     if (with_values) table_.codec().write(slot_, values_);
     const HeapTupleHeaderData* header = call([this] { return ExecFetchSlotHeapTuple(slot_, false, nullptr)->t_data; });
     return {WireTid::of(slot_->tts_tid), TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(header)),
-            HeapTupleHeaderGetRawXmax(header), values_.bytes()};
+            RowHeader::of(slot_), values_.bytes()};
   }
 
   [[nodiscard]] RowOutcome outcome_of(TM_Result result) const {
@@ -92,9 +92,7 @@ void fetch_row(core::Reader& request, core::Writer& reply) {
 
 void lock_row(core::Reader& request, core::Writer& reply) {
   AskedRow row{request, RowShareLock};
-  const auto mode = request.get<LockTupleMode>();
-  const auto policy = request.get<LockWaitPolicy>();
-  row.lock(mode, policy, request.get<uint8_t>(), reply);
+  row.lock(request.get<RowLock>(), reply);
 }
 
 void delete_row(core::Reader& request, core::Writer& reply) {
@@ -109,6 +107,11 @@ void update_row(core::Reader& request, core::Writer& reply) {
   row.update(wait, request, reply);
 }
 
+void forward_row(core::Reader& request, core::Writer& /*reply*/) {
+  const auto left = request.get<RowRequest>();
+  leave_forward(left.table.resolve(RowExclusiveLock), left.tid.get(), request.get<Forward>());
+}
+
 void insert_rows(core::Reader& in, core::Writer& reply) {
   const auto request = in.get<InsertRequest>();
   const Oid relid = request.table.resolve(RowExclusiveLock);
@@ -120,13 +123,14 @@ void insert_rows(core::Reader& in, core::Writer& reply) {
     return;
   }
   GetCurrentCommandId(true);
+  outcome.xmin = call(GetCurrentTransactionId);
   StoredTable table{relid};
   if (request.arbiters) {
     const auto [inserted, tid] = table.insert_unless_in_conflict(request.rows, request.command, *request.arbiters);
     outcome.conflict = !inserted;
-    outcome.tid = WireTid::of(tid);
+    outcome.places = {WireTid::of(tid)};
   } else {
-    outcome.tid = WireTid::of(table.insert(request.rows, request.command).back());
+    for (const auto& tid : table.insert(request.rows, request.command)) outcome.places.push_back(WireTid::of(tid));
   }
   reply.put(outcome);
 }
@@ -144,6 +148,7 @@ const Service kFetchRow{"row.fetch", fetch_row};
 const Service kLockRow{"row.lock", lock_row};
 const Service kDeleteRow{"row.delete", delete_row};
 const Service kUpdateRow{"row.update", update_row};
+const Service kForwardRow{"row.forward", forward_row};
 const Service kInsertRows{"row.insert", insert_rows};
 
 WireTid WireTid::of(const ItemPointerData& tid) { return {ItemPointerGetBlockNumberNoCheck(&tid), tid.ip_posid}; }

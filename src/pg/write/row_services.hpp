@@ -5,6 +5,8 @@
 #include "core/placement/placement.hpp"
 #include "pg/base/names.hpp"
 #include "pg/remote/service.hpp"
+#include "pg/rows/forwarding.hpp"
+#include "pg/rows/row_header.hpp"
 #include "pg/txn/snapshots.hpp"
 
 namespace spindle::pg {
@@ -26,14 +28,14 @@ struct RowRequest {
   static auto fields(auto& self) { return std::tie(self.table, self.tid, self.command); }
 };
 
-// A version of a row. Transaction ids are each site's own, so it says only whether they are this transaction's.
+// A version of a row. Transaction ids are each site's own, so it also says whether this transaction wrote it.
 struct RowVersion {
   WireTid tid;
   bool written_by_us = false;
-  TransactionId xmax = InvalidTransactionId;
+  RowHeader header;
   std::string_view values;
 
-  static auto fields(auto& self) { return std::tie(self.tid, self.written_by_us, self.xmax, self.values); }
+  static auto fields(auto& self) { return std::tie(self.tid, self.written_by_us, self.header, self.values); }
 };
 
 // TM_Result and TM_FailureData.
@@ -47,10 +49,11 @@ struct RowOutcome {
   // The locked version, or the one that an update made. None if the update deleted the row, as it now belongs
   // elsewhere.
   std::optional<RowVersion> row;
+  std::optional<Forward> forward;  // Where a lock must go on.
 
   static auto fields(auto& self) {
     return std::tie(self.result, self.successor, self.changed_by_us, self.changed_in_command, self.traversed,
-                    self.lock_mode, self.row);
+                    self.lock_mode, self.row, self.forward);
   }
 };
 
@@ -69,19 +72,22 @@ struct InsertRequest {
 struct InsertOutcome {
   std::optional<core::Placement> correction;
   bool conflict = false;
-  WireTid tid;  // Of the last row, or of the one that it conflicts with.
+  std::vector<WireTid> places;  // Of the rows, or of the one in the way.
+  TransactionId xmin = InvalidTransactionId;
 
-  static auto fields(auto& self) { return std::tie(self.correction, self.conflict, self.tid); }
+  static auto fields(auto& self) { return std::tie(self.correction, self.conflict, self.places, self.xmin); }
 };
 
 // RowRequest, SnapshotType, and a SnapshotRef if that is MVCC -> optional<RowVersion>.
 extern const Service kFetchRow;
-// RowRequest, LockTupleMode, LockWaitPolicy, flags -> RowOutcome.
+// RowRequest, RowLock -> RowOutcome.
 extern const Service kLockRow;
 // RowRequest, wait, whether the row goes on elsewhere -> RowOutcome.
 extern const Service kDeleteRow;
 // RowRequest, wait, the new row -> RowOutcome.
 extern const Service kUpdateRow;
+// RowRequest, Forward.
+extern const Service kForwardRow;
 // InsertRequest -> InsertOutcome.
 extern const Service kInsertRows;
 

@@ -2,41 +2,43 @@
 
 #include "pg/base/error.hpp"
 #include "pg/compat.hpp"
+#include "pg/exec/following.hpp"
 #include "pg/rows/remote_tid.hpp"
+#include "pg/write/current_row.hpp"
 #include "pg/write/index_proxy.hpp"
 #include "pg/write/inserts.hpp"
+#include "pg/write/new_rows.hpp"
 #include "pg/write/remote_rows.hpp"
 #include "pg/write/routed_tables.hpp"
 #include "pg/write/row_services.hpp"
+#include "pg/write/tickets.hpp"
 
 namespace spindle::pg {
 namespace {
 
 const TableAmRoutine& heap() { return *GetHeapamTableAmRoutine(); }
 
-void stored_elsewhere(Relation table, TupleTableSlot* row, const ItemPointerData& tid) {
+void stored_elsewhere(Relation table, TupleTableSlot* row, const ItemPointerData& tid, const RowHeader& header = {}) {
   wrap_indexes(table);
-  remote_row::mark_stored(table, row, tid);
+  remote_row::mark_stored(table, row, tid, header);
 }
 
-// Row triggers look at each row, or for it, before the next.
+// A BEFORE trigger must not fire for a row if an earlier one is refused.
 bool may_wait_in_queue(Relation table) {
-  const TriggerDesc* triggers = table->trigdesc;
-  if (triggers == nullptr) return true;
-  if (triggers->trig_update_after_row && rows_may_change_partition()) return false;
-  return !triggers->trig_insert_before_row && !triggers->trig_insert_after_row;
+  return !system_columns_are_returned() && (table->trigdesc == nullptr || !table->trigdesc->trig_insert_before_row);
 }
 
 // Returns false if the row belongs here instead.
 bool insert_elsewhere(Relation table, TupleTableSlot* row, CommandId command, bool may_wait) {
   if (may_wait) {
     if (belongs_here(RelationGetRelid(table), row)) return false;
+    stored_elsewhere(table, row,
+                     table->trigdesc != nullptr || table->rd_rel->relispartition ? issue_ticket() : unplaced_tid());
     queue_insert(table, row, command);
-    stored_elsewhere(table, row, unplaced_tid());
     return true;
   }
   const auto sent = send_insert(table, row, command);
-  if (sent) stored_elsewhere(table, row, sent->tid);
+  if (sent) stored_elsewhere(table, row, sent->tid, {.xmin = sent->xmin, .command = command});
   return sent.has_value();
 }
 
@@ -67,7 +69,8 @@ void insert_speculatively(Relation table, TupleTableSlot* row, CommandId command
     const auto outcome = send_insert(table, row, command, conflict_arbiters(table, row));
     if (!outcome) return false;
     if (outcome->conflict) announce_conflict(table, outcome->tid);
-    stored_elsewhere(table, row, outcome->conflict ? unplaced_tid() : outcome->tid);
+    stored_elsewhere(table, row, outcome->conflict ? unplaced_tid() : outcome->tid,
+                     {.xmin = outcome->xmin, .command = command});
     return true;
   });
   if (!sent) heap().tuple_insert_speculative(table, row, command, options, bulk, token);
@@ -93,8 +96,7 @@ TM_Result remove(Relation table, ItemPointer tid, CommandId command, Snapshot sn
   return entry([=] { return remote_row::remove(table, *tid, command, wait, goes_on_elsewhere, failure); });
 }
 
-// A row whose new key belongs at another node is deleted as one that changes partition is. So a concurrent writer,
-// who cannot follow it there, gets a serialization failure rather than taking it for gone.
+// A row whose new key belongs at another node is deleted here and inserted there: see rows/forwarding.hpp.
 TM_Result update(Relation table, ItemPointer tid, TupleTableSlot* row, CommandId command, Snapshot snapshot,
                  Snapshot crosscheck, bool wait, TM_FailureData* failure, LockTupleMode* mode,
                  compat::IndexUpdates* indexes) {
@@ -114,13 +116,8 @@ TM_Result update(Relation table, ItemPointer tid, TupleTableSlot* row, CommandId
     heap().tuple_insert(table, row, command, 0, nullptr);
     *indexes = compat::kUpdateAllIndexes;
   }
+  entry([=] { remote_row::forward(table, *tid, row); });
   return TM_Ok;
-}
-
-TM_Result lock(Relation table, ItemPointer tid, Snapshot snapshot, TupleTableSlot* row, CommandId command,
-               LockTupleMode mode, LockWaitPolicy policy, uint8 flags, TM_FailureData* failure) {
-  if (!is_remote(tid)) return heap().tuple_lock(table, tid, snapshot, row, command, mode, policy, flags, failure);
-  return entry([=] { return remote_row::lock(table, tid, row, command, mode, policy, flags, failure); });
 }
 
 // To recheck a join, PostgreSQL fetches into the scan's own slot, which cannot hold a row in a buffer as heap's does.
@@ -137,12 +134,47 @@ bool fetch_here(Relation table, ItemPointer tid, Snapshot snapshot, TupleTableSl
   return found;
 }
 
+bool fetch_by_ticket(Relation table, const ItemPointerData& ticket, TupleTableSlot* row) {
+  if (same_tid(redeem_ticket(ticket), unplaced_tid())) flush_inserts();
+  ItemPointerData tid = redeem_ticket(ticket);
+  if (!is_remote(&tid)) return call([&] { return fetch_here(table, &tid, SnapshotAny, row); });
+  fetch_new_row(table, tid, row);
+  return true;
+}
+
 bool fetch(Relation table, ItemPointer tid, Snapshot snapshot, TupleTableSlot* row) {
+  if (is_ticket(*tid)) return entry([=] { return fetch_by_ticket(table, *tid, row); });
+  if (take_current_version(table, *tid)) snapshot = SnapshotAny;
   if (!is_remote(tid)) return fetch_here(table, tid, snapshot, row);
   return entry([=] { return remote_row::fetch(table, *tid, snapshot, row); });
 }
 
+TM_Result lock(Relation table, ItemPointer tid, Snapshot /*snapshot*/, TupleTableSlot* row, CommandId command,
+               LockTupleMode mode, LockWaitPolicy policy, uint8 flags, TM_FailureData* failure) {
+  const RowLock request{command, mode, policy, flags};
+  const LockResult locked =
+      entry([=] { return (is_remote(tid) ? remote_row::lock : lock_stored_row)(table, tid, row, request, failure); });
+  if (!locked.forward) return locked.result;
+  const Followed followed = entry([=] { return follow(RelationGetRelid(table), {*locked.forward, request}); });
+  if (followed.result == TM_Ok) {
+    *tid = failure->ctid = entry([=] { return followed.place.tid_here(); });
+    fetch(table, tid, SnapshotAny, row);
+  }
+  failure->traversed = true;
+  failure->xmax = followed.result == TM_SelfModified ? GetCurrentTransactionId() : FrozenTransactionId;
+  failure->cmax = followed.command;
+  return followed.result;
+}
+
+bool is_valid_tid(TableScanDesc scan, ItemPointer tid) { return is_remote(tid) || heap().tuple_tid_valid(scan, tid); }
+
+void find_latest(TableScanDesc scan, ItemPointer tid) {
+  entry([=] { find_current_version(scan->rs_rd, tid, scan->rs_snapshot); });
+}
+
 bool is_visible(Relation table, TupleTableSlot* row, Snapshot snapshot) {
+  // Only a foreign key's check asks with this snapshot, and it passes over a row that is not visible.
+  if (snapshot == SnapshotSelf && entry([=] { return has_parents_held(table, row); })) return false;
   if (!is_remote(&row->tts_tid)) return heap().tuple_satisfies_snapshot(table, row, snapshot);
   return entry([=] { return remote_row::fetch(table, row->tts_tid, snapshot, nullptr); });
 }
@@ -168,6 +200,8 @@ const TableAmRoutine* table_proxy() {
     proxy.tuple_update = update;
     proxy.tuple_lock = lock;
     proxy.tuple_fetch_row_version = fetch;
+    proxy.tuple_tid_valid = is_valid_tid;
+    proxy.tuple_get_latest_tid = find_latest;
     proxy.tuple_satisfies_snapshot = is_visible;
     proxy.index_fetch_tuple = fetch_for_index;
     return proxy;

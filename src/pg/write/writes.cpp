@@ -9,7 +9,10 @@
 #include "pg/txn/statements.hpp"
 #include "pg/write/index_proxy.hpp"
 #include "pg/write/inserts.hpp"
+#include "pg/write/new_rows.hpp"
+#include "pg/write/parent_locks.hpp"
 #include "pg/write/table_proxy.hpp"
+#include "pg/write/tickets.hpp"
 
 extern "C" {
 #include "catalog/pg_inherits.h"
@@ -27,6 +30,11 @@ ProcessUtility_hook_type next_utility = nullptr;
 
 using Routes = std::unique_ptr<RoutedWrites>;
 
+void put_proxy_under(Oid relid, Routes& routes) {
+  if (!routes) routes = std::make_unique<RoutedWrites>(table_proxy());
+  routes->add(relid);
+}
+
 void route(Oid relid, Routes& routes) {
   if (storage_of(relid) != Storage::kSpread) return;
   // Only a foreign key's own queries run in this mode.
@@ -34,29 +42,41 @@ void route(Oid relid, Routes& routes) {
     throw unsupported("enforcing a foreign key with sd.local_only on").detail("It would miss other nodes' rows.");
   }
   check_snapshot_has_time();
-  if (!routes) routes = std::make_unique<RoutedWrites>(table_proxy());
-  routes->add(relid);
+  put_proxy_under(relid, routes);
 }
 
-void route_target(Oid relid, char kind, Routes& routes) {
+void route_target(Oid relid, char kind, CmdType command, Routes& routes) {
   if (kind != RELKIND_PARTITIONED_TABLE) {
     if (!settings.local_only) check_usable(relid);
+    // For its foreign keys to be checked in batches.
+    if (command == CMD_INSERT && storage_of(relid) == Storage::kPlain && references_spread_table(relid)) {
+      put_proxy_under(relid, routes);
+    }
     return route(relid, routes);
   }
   // Any partition may get a row, and must not begin to spread unseen in the meantime.
   const List* partitions = call([=] { return find_all_inheritors(relid, RowExclusiveLock, nullptr); });
-  for (int i = 0; i < list_length(partitions); ++i) route_target(list_nth_oid(partitions, i), RELKIND_RELATION, routes);
+  for (int i = 0; i < list_length(partitions); ++i)
+    route_target(list_nth_oid(partitions, i), RELKIND_RELATION, command, routes);
+}
+
+bool names_system_column(Node* node, void* /*context*/) {
+  if (const auto* column = NODE_AS(Var, node))
+    return column->varattno < 0 && column->varattno != TableOidAttributeNumber;
+  return node != nullptr && compat::walk_expression(node, names_system_column, nullptr);
 }
 
 // An UPDATE of a partitioned table names only the partitions that it reads, but may move rows to any.
 void route_modification(const Plan* plan, const PlannedStmt* statement, Routes& routes) {
   if (plan == nullptr || !IsA(plan, ModifyTable)) return;
   const auto* modification = reinterpret_cast<const ModifyTable*>(plan);
-  if (modification->rootRelation == 0 || (modification->operation != CMD_MERGE && !modification->partColsUpdated))
-    return;
-  const RangeTblEntry* root = rt_fetch(modification->rootRelation, statement->rtable);
-  route_target(root->relid, root->relkind, routes);
-  if (routes) routes->allow_partition_changes();
+  if (modification->rootRelation != 0 && (modification->operation == CMD_MERGE || modification->partColsUpdated)) {
+    const RangeTblEntry* root = rt_fetch(modification->rootRelation, statement->rtable);
+    route_target(root->relid, root->relkind, modification->operation, routes);
+  }
+  if (routes && call([=] { return names_system_column(as_node(modification->returningLists), nullptr); })) {
+    routes->return_system_columns();
+  }
 }
 
 void route_statement(const QueryDesc* query) {
@@ -65,7 +85,7 @@ void route_statement(const QueryDesc* query) {
   Routes routes;
   for (int i = 0; i < list_length(statement->resultRelations); ++i) {
     const RangeTblEntry* target = rt_fetch(list_nth_int(statement->resultRelations, i), statement->rtable);
-    route_target(target->relid, target->relkind, routes);
+    route_target(target->relid, target->relkind, statement->commandType, routes);
   }
   route_modification(statement->planTree, statement, routes);
   for (const Plan* subplan : each<Plan>(statement->subplans)) route_modification(subplan, statement, routes);
@@ -97,17 +117,22 @@ void on_utility(PlannedStmt* statement, const char* text, bool read_only_tree, P
   if (IsTransactionState()) {
     entry([] {
       flush_inserts();
+      forget_new_rows();
       release_idle_tables();
+      hold_tables_with_triggers_due();
     });
   }
   (next_utility != nullptr ? next_utility : standard_ProcessUtility)(statement, text, read_only_tree, context,
                                                                      parameters, environment, destination, completion);
+  if (IsTransactionState()) entry(hold_tables_with_triggers_due);
 }
 
 void end_level(int level) {
   discard_inserts(level);
   release_tables(level);
   forget_conflict();
+  forget_new_rows();
+  if (level == 1) forget_tickets();
 }
 
 // A subscription's worker stores rows here without starting an executor. Its locks tell where it has been.
@@ -136,13 +161,14 @@ void on_savepoint_event(SubXactEvent event, SubTransactionId /*id*/, SubTransact
 
 std::unique_ptr<RoutedWrites> route_inserts(Oid relid) {
   Routes routes;
-  route_target(relid, call([=] { return get_rel_relkind(relid); }), routes);
+  route_target(relid, call([=] { return get_rel_relkind(relid); }), CMD_INSERT, routes);
   return routes;
 }
 
 void finish_writes() {
   flush_inserts();
   check_proxy_held();
+  hold_tables_with_triggers_due();
 }
 
 void install_writes() {

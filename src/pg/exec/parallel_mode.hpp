@@ -1,0 +1,9 @@
+// A parallel worker has no part in the transaction at other nodes, so a function that ran a query there could not
+// reach their rows. A plan that calls such a function runs without workers, once any table is spread.
+#pragma once
+
+namespace spindle::pg {
+
+void install_parallel_mode();
+
+}  // namespace spindle::pg
