@@ -17,6 +17,7 @@
 #include "pg/notify/notifications.hpp"
 #include "pg/plan/planner.hpp"
 #include "pg/remote/participant.hpp"
+#include "pg/routines/hook.hpp"
 #include "pg/sequences/hooks.hpp"
 #include "pg/serializable/hooks.hpp"
 #include "pg/txn/commit.hpp"
@@ -59,6 +60,7 @@ void _PG_init() {
     install_deadlock_details();
     install_snapshots();  // After the hooks that may run queries before a statement starts.
     install_serializable();
+    install_routines();
     install_launcher();
     install_tally();
     install_spare_nodes();

@@ -95,3 +95,22 @@ def test_grants_columns_policies_and_definers(oracle, role):
         assert "s55" not in oracle.compare("INSERT INTO doc (id, tenant) VALUES (55, 1)", site=site).message
         oracle.run("RESET SESSION AUTHORIZATION", site=site)
     oracle.everywhere("TABLE doc")
+
+
+def test_code_that_a_function_leaves_for_the_commit_is_not_run_by_the_site(oracle, role):
+    oracle.run(f"""
+        CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 60);
+        ALTER TABLE t OWNER TO {role}; GRANT CREATE ON SCHEMA {oracle.schema} TO {role}""")
+    oracle.spread("t")
+    oracle.run(f"""
+        SET ROLE {role};
+        CREATE FUNCTION unprivileged() RETURNS boolean LANGUAGE plpgsql
+          AS $$ BEGIN ASSERT current_user = '{role}', current_user; RETURN true; END $$;
+        CREATE FUNCTION leave_cursor() RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
+          EXECUTE format('DECLARE %I CURSOR WITH HOLD FOR SELECT unprivileged()', random()); RETURN true; END $$;
+        CREATE FUNCTION disguised(int) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
+          AS $$ BEGIN RETURN $1 > 0 OR leave_cursor(); END $$;
+        ALTER TABLE t ADD n int DEFAULT 1 CHECK (disguised(n))""")
+    keys = column(oracle.cluster.connect(3, options="-c sd.local_only=on"), f"SELECT id FROM {oracle.schema}.t")
+    oracle.run(f"UPDATE t SET n = 0 WHERE id = {keys[0]}")
+    oracle.run("RESET ROLE")

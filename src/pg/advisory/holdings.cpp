@@ -3,6 +3,7 @@
 #include <map>
 
 #include "pg/base/handles.hpp"
+#include "pg/remote/confinement.hpp"
 #include "pg/remote/link.hpp"
 #include "pg/remote/service.hpp"
 #include "pg/workers/process.hpp"
@@ -138,6 +139,7 @@ void on_utility(PlannedStmt* planned, Arguments... arguments) {
 }
 
 void check_is_origin() {
+  if (is_visitor()) throw beyond_confinement("use advisory locks");
   if (!is_participant()) return;
   throw Error{ERRCODE_FEATURE_NOT_SUPPORTED, "work sent to a node cannot use advisory locks"};
 }

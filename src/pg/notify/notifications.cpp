@@ -6,6 +6,7 @@
 #include "pg/base/names.hpp"
 #include "pg/catalog/counterparts.hpp"
 #include "pg/notify/delivery.hpp"
+#include "pg/remote/confinement.hpp"
 #include "pg/remote/service.hpp"
 
 extern "C" {
@@ -50,6 +51,8 @@ class Pending {
 auto& pending = *new Pending;
 auto& delivery = *new std::optional<Delivery>;
 
+bool is_at_origin() { return !is_participant() && !is_visitor(); }
+
 void before_commit() {
   if (is_participant()) throw Error{ERRCODE_FEATURE_NOT_SUPPORTED, "work sent to a node cannot notify from there"};
   std::vector<Notification> notifications = pending.take();
@@ -78,7 +81,7 @@ void on_release(ResourceReleasePhase phase, bool is_commit, bool is_top_level, v
 template <class... Arguments>
 void on_utility(PlannedStmt* planned, Arguments... arguments) {
   const auto* statement = NODE_AS(NotifyStmt, planned->utilityStmt);
-  if (statement == nullptr || !is_participant()) next_utility(planned, arguments...);
+  if (statement == nullptr || is_at_origin()) next_utility(planned, arguments...);
   if (statement == nullptr) return;
   entry([=] { pending.add({statement->conditionname, statement->payload != nullptr ? statement->payload : ""}); });
 }
@@ -86,7 +89,7 @@ void on_utility(PlannedStmt* planned, Arguments... arguments) {
 }  // namespace
 
 void notify(const Notification& notification) {
-  if (!is_participant()) {
+  if (is_at_origin()) {
     call([&] {
       PreventCommandDuringRecovery("NOTIFY");
       Async_Notify(notification.channel.c_str(), notification.payload.c_str());

@@ -4,6 +4,7 @@
 
 #include "pg/base/names.hpp"
 #include "pg/catalog/images.hpp"
+#include "pg/remote/confinement.hpp"
 #include "pg/remote/service.hpp"
 
 extern "C" {
@@ -91,7 +92,7 @@ Cost transfer_cost(double rows, int width) {
 
 void estimate_whole_table(PlannerInfo* root, Oid relid, RelOptInfo* table) {
   const bool decides_joins = root->query_level > 1 || list_length(root->parse->rtable) > 1;
-  const Size size = size_of(relid, table, decides_joins);
+  const Size size = size_of(relid, table, decides_joins && !is_confined());
   const double growth = size.rows / std::max(table->tuples, 1.0);
   constexpr double kEntriesPerIndexPage = 300;
   for (IndexOptInfo* index : each<IndexOptInfo>(table->indexlist)) {

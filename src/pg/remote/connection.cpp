@@ -26,11 +26,43 @@ constexpr int kSocketPosition = 2;
 
 std::string first_line(std::string_view text) { return std::string{text.substr(0, text.find('\n'))}; }
 
+std::string field_of(const PGresult* result, int code) {
+  const char* value = PQresultErrorField(result, code);
+  return value != nullptr ? value : "";
+}
+
+Error message_of(const PGresult* result) {
+  std::string state = field_of(result, PG_DIAG_SQLSTATE);
+  state.resize(5, '0');
+  return Error{MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4]),
+               field_of(result, PG_DIAG_MESSAGE_PRIMARY)}
+      .detail(field_of(result, PG_DIAG_MESSAGE_DETAIL))
+      .hint(field_of(result, PG_DIAG_MESSAGE_HINT));
+}
+
+void keep_notice(void* notices, const PGresult* result) noexcept {
+  static constexpr auto kLevels = std::to_array<std::pair<std::string_view, int>>(
+      {{"DEBUG", DEBUG1}, {"LOG", LOG}, {"INFO", INFO}, {"NOTICE", NOTICE}, {"WARNING", WARNING}});
+  try {
+    const auto* level = std::ranges::find(kLevels, field_of(result, PG_DIAG_SEVERITY_NONLOCALIZED),
+                                          &std::pair<std::string_view, int>::first);
+    if (level == kLevels.end()) return;
+    static_cast<std::vector<Notice>*>(notices)->push_back(
+        {level->second, message_of(result).context(field_of(result, PG_DIAG_CONTEXT))});
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): nothing may unwind through libpq.
+  }
+}
+
 }  // namespace
 
 Error unreachable(const std::string& node_name, const std::string& cause) {
   return Error{ERRCODE_CONNECTION_FAILURE, fmt::format("node \"{}\" is not reachable", node_name)}.hint(
       fmt::format("Check that it is running. The connection reported: {}", cause));
+}
+
+Error unknown_outcome(const Error& cause) {
+  return Error{ERRCODE_TRANSACTION_RESOLUTION_UNKNOWN, "the outcome of the commit is unknown"}.detail(
+      fmt::format("While it committed, {}.", cause.what()));
 }
 
 Connection::Handle Connection::start_connecting(const Address& address) {
@@ -154,16 +186,8 @@ Connection::Result Connection::next_result() {
 }
 
 Error Connection::error_of(const PGresult* result) const {
-  const auto field = [result](int code) -> std::string {
-    const char* value = PQresultErrorField(result, code);
-    return value != nullptr ? value : "";
-  };
-  const std::string state = field(PG_DIAG_SQLSTATE);
-  if (state.size() != 5) return broken();
-  return Error{MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4]), field(PG_DIAG_MESSAGE_PRIMARY)}
-      .detail(field(PG_DIAG_MESSAGE_DETAIL))
-      .hint(field(PG_DIAG_MESSAGE_HINT))
-      .context(fmt::format("at node \"{}\"", address_.node_name));
+  if (field_of(result, PG_DIAG_SQLSTATE).size() != 5) return broken();
+  return message_of(result).context(fmt::format("at node \"{}\"", address_.node_name));
 }
 
 TextRows Connection::query(const std::string& sql, const TextRow& parameters) {
@@ -199,6 +223,7 @@ void Connection::start_stream(const std::string& sql) {
   if (PQsendQuery(get(), sql.c_str()) == 0) throw broken();
   flush();
   const Result result = next_result();
+  PQsetNoticeReceiver(get(), keep_notice, &notices_);
   if (PQresultStatus(result.get()) == PGRES_COPY_BOTH) return;
   throw unreachable(address_.node_name, "the server there does not serve other sites");
 }

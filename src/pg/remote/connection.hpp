@@ -21,6 +21,14 @@ struct Address {
 // 08006, naming the node.
 Error unreachable(const std::string& node_name, const std::string& cause);
 
+// 08007, for a commit that was under way at another node.
+Error unknown_outcome(const Error& cause);
+
+struct Notice {
+  int level = NOTICE;
+  Error text;
+};
+
 class Connection {
  public:
   using Handle = std::unique_ptr<PGconn, void (*)(PGconn*)>;
@@ -44,6 +52,9 @@ class Connection {
 
   // In that mode: the size of the next message, which the caller frees with PQfreemem, or 0 if none has come.
   int next_frame(char** frame);
+
+  // Those that came before that message, and after the one before.
+  std::vector<Notice> take_notices() { return std::exchange(notices_, {}); }
 
   // Sends what is buffered, receiving meanwhile so that neither side can block the other.
   void flush();
@@ -74,6 +85,7 @@ class Connection {
   Address address_;
   Handle connection_;
   std::unique_ptr<WaitEventSet, void (*)(WaitEventSet*)> events_;  // Reused: making one costs four system calls.
+  std::vector<Notice> notices_;
   bool awaits_writable_ = false;
   bool answered_before_ = false;
   bool stream_ended_ = false;

@@ -163,6 +163,23 @@ std::shared_ptr<Exchange> Link::call(uint32_t service, std::string_view request,
   return exchange;
 }
 
+std::shared_ptr<Exchange> Link::call_to_commit(uint32_t service, std::string_view request) {
+  // It must not be sent twice, so a connection that ended while it lay idle is replaced beforehand.
+  if (connected() && connection_->hung_up()) disconnect(connection_->broken());
+  auto exchange = call(service, request, true, 1);
+  unconfirmed_.clear();
+  try {
+    wait_for(*exchange);
+  } catch (const Error& error) {
+    const Scoped no_second_cancel{QueryCancelHoldoffCount, 1};
+    abandon_requests(1);
+    if (!connected()) throw unknown_outcome(error);
+    if (exchange->error || in_transaction()) throw;
+    // The cancel came too late.
+  }
+  return exchange;
+}
+
 void Link::post(uint32_t service, std::string_view request) {
   if (in_transaction()) posts_.push_back(core::encode(Verb::kPost, service).append(request));
 }
@@ -198,6 +215,7 @@ bool Link::take_answer() {
   under_way_.pop_front();
   exchange->link = nullptr;
   exchange->frame.reset(frame);
+  exchange->notices = connection_->take_notices();
   core::Reader in{{frame, static_cast<size_t>(size)}};
   last_answer_ = in.get<protocol::Answer>();
   exchange->payload = in.rest();

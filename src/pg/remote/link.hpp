@@ -20,6 +20,7 @@ struct Exchange {
   bool may_stay = true;
   bool aside = false;  // Its failure spoils nothing.
   std::optional<Error> error;
+  std::vector<Notice> notices;
   std::string_view payload;
   std::string local_payload;
   std::unique_ptr<char, void (*)(void*)> frame{nullptr, PQfreemem};
@@ -41,6 +42,8 @@ class Link {
 
   // `level` is the savepoint level that the work belongs to.
   std::shared_ptr<Exchange> call(uint32_t service, std::string_view request, bool stay, int level);
+  // For a service that may commit. Waits for the answer, and throws 08007 if that is lost.
+  std::shared_ptr<Exchange> call_to_commit(uint32_t service, std::string_view request);
   void post(uint32_t service, std::string_view request);
   // The link must be connected.
   std::shared_ptr<Exchange> aside(uint32_t service, std::string_view request);

@@ -13,11 +13,13 @@
 #include "pg/remote/silence.hpp"
 
 extern "C" {
+#include "commands/trigger.h"
 #include "parser/analyze.h"
 #include "pgstat.h"
 #include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/acl.h"
+#include "utils/portal.h"
 }
 
 namespace spindle::pg {
@@ -26,6 +28,25 @@ namespace {
 using protocol::Verb;
 
 bool staying = false;
+bool commits_now = false;
+
+// A user's function can leave code to run at commit, which the site must not run under its own role.
+void end_callers_work() {
+  call([] {
+    while (IsSubTransaction()) ReleaseCurrentSubTransaction();
+  });
+  const ActingAs caller{GetOuterUserId()};
+  const PassingSettings passing;
+  call([] {
+    AfterTriggerFireDeferred();
+    PortalHashTableDeleteAll();
+  });
+}
+
+// A node that was dropped while it was down may not know yet.
+void check_origin_is_member() {
+  if (is_scalable_database()) node_entry(origin_of(*MyProc, this_node()).node);
+}
 
 // The participant's part of one transaction after another.
 class Participant {
@@ -37,6 +58,7 @@ class Participant {
   void perform_call(core::Reader& in, core::Writer& out);
   void begin();
   void commit();
+  void commit_alone();
   void abort();
   void prepare(const std::string& gid);
   void finish(std::optional<Timestamp> commit_time);
@@ -64,11 +86,15 @@ void Participant::begin() {
 
 void Participant::commit() {
   if (!open_) return;
-  call([] {
-    while (IsSubTransaction()) ReleaseCurrentSubTransaction();
-    CommitTransactionCommand();
-  });
+  end_callers_work();
+  call(CommitTransactionCommand);
   open_ = false;
+}
+
+void Participant::commit_alone() {
+  check_origin_is_member();
+  fault_point("participant.before_commit");
+  commit();
 }
 
 void Participant::abort() {
@@ -77,10 +103,11 @@ void Participant::abort() {
 }
 
 void Participant::prepare(const std::string& gid) {
+  check_origin_is_member();
   fault_point("participant.before_prepare");
+  end_callers_work();
   const TransactionId xid = GetTopTransactionIdIfAny();
   call([&] {
-    while (IsSubTransaction()) ReleaseCurrentSubTransaction();
     BeginTransactionBlock();
     CommitTransactionCommand();
     PrepareTransactionBlock(gid.c_str());
@@ -114,6 +141,7 @@ void Participant::perform_call(core::Reader& in, core::Writer& out) {
   });
   advance_command_counter_to(header.command);
   staying = staying || header.stay;
+  commits_now = false;
   {
     const Scoped memory{CurrentMemoryContext, request_memory_.get()};
     settings_.apply();
@@ -123,6 +151,7 @@ void Participant::perform_call(core::Reader& in, core::Writer& out) {
     Service::find(header.service)(in, out);
     PopActiveSnapshot();
   }
+  if (commits_now) return commit_alone();
   if (!staying && GetTopTransactionIdIfAny() == InvalidTransactionId) commit();
 }
 
@@ -130,9 +159,6 @@ void Participant::perform(Verb verb, core::Reader& in, core::Writer& out) {
   if (failed_ && (verb == Verb::kCall || verb == Verb::kCommit || verb == Verb::kPrepare)) {
     throw Error{ERRCODE_IN_FAILED_SQL_TRANSACTION, "an earlier request of this transaction failed"};
   }
-  // A node that was dropped while it was down may not know yet. This throws for it.
-  if ((verb == Verb::kCommit || verb == Verb::kPrepare) && is_scalable_database())
-    node_entry(origin_of(*MyProc, this_node()).node);
   switch (verb) {
     case Verb::kCall:
       return perform_call(in, out);
@@ -154,8 +180,7 @@ void Participant::perform(Verb verb, core::Reader& in, core::Writer& out) {
       return commit();
     case Verb::kCommit:
       observe_time(in.get<Timestamp>());
-      fault_point("participant.before_commit");
-      return commit();
+      return commit_alone();
     case Verb::kAbort:
       failed_ = false;
       return abort();
@@ -232,6 +257,8 @@ void install_participant() {
 }
 
 void stay_in_transaction() { staying = true; }
+
+void commit_after_request() { commits_now = true; }
 
 void advance_command_counter_to(CommandId command) {
   if (GetCurrentCommandId(false) >= command) return;

@@ -4,6 +4,7 @@
 
 #include "pg/base/handles.hpp"
 #include "pg/base/settings.hpp"
+#include "pg/remote/confinement.hpp"
 #include "pg/remote/link.hpp"
 #include "pg/remote/participant.hpp"
 
@@ -27,6 +28,7 @@ const Service kRunSql{"run_sql", [](core::Reader& request, core::Writer& reply) 
                       }};
 
 Link& link_to(NodeId node) {
+  if (is_confined()) throw beyond_confinement(fmt::format("reach node \"{}\"", node_entry(node).name));
   if (is_participant()) {
     throw Error{ERRCODE_FEATURE_NOT_SUPPORTED, "work sent to a node cannot reach other nodes from there"};
   }
@@ -38,6 +40,10 @@ Link& link_to(NodeId node) {
 }  // namespace
 
 std::string_view Reply::get() const { return exchange_->result(); }
+
+void Reply::pass_on_notices() const {
+  for (const Notice& notice : exchange_->notices) call([&] { notice.text.report(notice.level); });
+}
 
 Service::Service(std::string_view name, Handler handler) noexcept
     : id_(hash_bytes(reinterpret_cast<const unsigned char*>(name.data()), static_cast<int>(name.size()))),
@@ -71,6 +77,10 @@ Reply Service::send(NodeId node, std::string_view request, Stay stay) const {
 
 Reply Service::send_for_level(NodeId node, std::string_view request, int level) const {
   return Reply{link_to(node).call(id_, request, true, level)};
+}
+
+Reply Service::send_to_commit(NodeId node, std::string_view request) const {
+  return Reply{link_to(node).call_to_commit(id_, request)};
 }
 
 void Service::post(NodeId node, std::string_view request) const { Link::to(node).post(id_, request); }

@@ -26,6 +26,8 @@ class Reply {
   // Waits, and throws what the service threw. The bytes live as long as this object.
   [[nodiscard]] std::string_view get() const;
   void wait() const { (void)get(); }
+  // Gives the client the notices that the service raised. Most repeat the origin's own, and are dropped.
+  void pass_on_notices() const;
 
  private:
   std::shared_ptr<Exchange> exchange_;
@@ -48,6 +50,8 @@ class Service {
   [[nodiscard]] Reply send(NodeId node, std::string_view request, Stay stay = Stay::kYes) const;
   // For work that was gathered at an outer savepoint level, and must survive the rollback of this one.
   [[nodiscard]] Reply send_for_level(NodeId node, std::string_view request, int level) const;
+  // For a service that may commit_after_request(), when the transaction has done nothing else. Waits.
+  [[nodiscard]] Reply send_to_commit(NodeId node, std::string_view request) const;
   std::string call(NodeId node, std::string_view request, Stay stay = Stay::kYes) const;
   // At all these nodes at once. The replies are in the same order.
   std::vector<std::string> call_each(std::span<const NodeId> nodes, std::string_view request,
@@ -79,6 +83,9 @@ bool has_written_at(NodeId node);
 
 // Overrides Stay::kNo, for a handler that leaves something for a later request.
 void stay_in_transaction();
+
+// For a handler that was told that its work is the whole transaction. A failure to commit becomes its answer.
+void commit_after_request();
 
 // run_sql_as_site at any node, as part of this transaction.
 TextRows run_sql_at(NodeId node, const std::string& sql, const TextRow& parameters = {});

@@ -5,6 +5,7 @@
 #include "pg/base/names.hpp"
 #include "pg/catalog/counterparts.hpp"
 #include "pg/remote/caller_settings.hpp"
+#include "pg/remote/confinement.hpp"
 
 extern "C" {
 #include "catalog/pg_proc.h"
@@ -29,19 +30,7 @@ void on_utility(PlannedStmt* planned, Arguments... arguments) {
 }
 
 void watch_set_clauses(Oid function) {
-  Datum* clauses = nullptr;
-  int count = 0;
-  call([&] {
-    HeapTuple row = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
-    bool is_null = row == nullptr;
-    const Datum array = is_null ? 0 : SysCacheGetAttr(PROCOID, row, Anum_pg_proc_proconfig, &is_null);
-    if (!is_null)
-      deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &clauses, nullptr, &count);
-  });
-  for (const Datum clause : std::span{clauses, static_cast<size_t>(count)}) {
-    const std::string assignment = text_of(clause);
-    watch_setting(assignment.substr(0, assignment.find('=')).c_str());
-  }
+  for (const std::string& name : set_clauses_of(function)) watch_setting(name.c_str());
   functions_seen.insert(function);
 }
 
@@ -55,6 +44,24 @@ void on_function(FmgrHookEventType event, FmgrInfo* function, Datum* state) {
 
 }  // namespace
 
+std::vector<std::string> set_clauses_of(Oid function) {
+  Datum* clauses = nullptr;
+  int count = 0;
+  call([&] {
+    HeapTuple row = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
+    bool is_null = row == nullptr;
+    const Datum array = is_null ? 0 : SysCacheGetAttr(PROCOID, row, Anum_pg_proc_proconfig, &is_null);
+    if (!is_null)
+      deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &clauses, nullptr, &count);
+  });
+  std::vector<std::string> names;
+  for (const Datum clause : std::span{clauses, static_cast<size_t>(count)}) {
+    const std::string assignment = text_of(clause);
+    names.push_back(assignment.substr(0, assignment.find('=')));
+  }
+  return names;
+}
+
 void install_setting_hooks() {
   next_utility = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
   ProcessUtility_hook = on_utility;
@@ -65,6 +72,7 @@ void install_setting_hooks() {
 
 SPINDLE_SQL_FUNCTION(sd_set_config) {
   check_builtin_privilege(fcinfo);
+  if (is_on_trial()) throw beyond_confinement("change a setting");
   const Datum value = call([=] { return set_config_by_name(fcinfo); });
   watch_setting(text_of(PG_GETARG_DATUM(0)).c_str());
   return value;

@@ -4,8 +4,10 @@
 
 #include "pg/base/handles.hpp"
 #include "pg/catalog/counterparts.hpp"
+#include "pg/remote/confinement.hpp"
 #include "pg/sequences/entries.hpp"
 #include "pg/sequences/session.hpp"
+#include "pg/sequences/visitors.hpp"
 
 extern "C" {
 #include "commands/sequence.h"
@@ -49,6 +51,7 @@ bool is_for_identity(FunctionCallInfo fcinfo) {
 }
 
 int64_t current_value(Oid relid) {
+  check_currval_is_known(relid);
   const auto value = remote_current_value(relid);
   if (!value) return call([=] { return DatumGetInt64(DirectFunctionCall1(currval_oid, ObjectIdGetDatum(relid))); });
   const OpenRelation sequence{relid, AccessShareLock};
@@ -58,7 +61,9 @@ int64_t current_value(Oid relid) {
 
 }  // namespace
 
-bool concerns_another_node(Oid sequence) { return has_home_elsewhere(sequence) || remote_current_value(sequence); }
+bool concerns_another_node(Oid sequence) {
+  return has_home_elsewhere(sequence) || remote_current_value(sequence) || is_visitor();
+}
 
 Expr* identity_from_home(const NextValueExpr& identity) {
   const Oid function = counterpart_of(F_NEXTVAL);
@@ -80,6 +85,7 @@ SPINDLE_SQL_FUNCTION(sd_nextval) {
   if (!has_home_elsewhere(relid)) {
     const int64_t value = call([=] { return nextval_internal(relid, needs_privilege); });
     forget_remote_values(relid);
+    note_draw(relid, value);
     PG_RETURN_INT64(value);
   }
   if (needs_privilege) require_privilege(relid, ACL_USAGE | ACL_UPDATE);
@@ -90,6 +96,7 @@ SPINDLE_SQL_FUNCTION(sd_nextval) {
 SPINDLE_SQL_FUNCTION(sd_currval) { PG_RETURN_INT64(current_value(PG_GETARG_OID(0))); }
 
 SPINDLE_SQL_FUNCTION(sd_lastval) {
+  check_lastval_is_known();
   const int64_t local = call([=] { return DatumGetInt64(lastval(fcinfo)); });
   const auto sequence = remote_last_sequence(local);
   if (!sequence) PG_RETURN_INT64(local);
@@ -109,7 +116,10 @@ SPINDLE_SQL_FUNCTION(sd_setval) {
     set_at_home(sequence.get(), PG_GETARG_INT64(1), is_called);
   } else {
     call([=] { DirectFunctionCall3(setval3_oid, PG_GETARG_DATUM(0), PG_GETARG_DATUM(1), BoolGetDatum(is_called)); });
-    if (is_called) forget_remote_values(relid);
+    if (is_called) {
+      forget_remote_values(relid);
+      note_setval(relid, PG_GETARG_INT64(1));
+    }
   }
   return PG_GETARG_DATUM(1);
 }

@@ -78,9 +78,8 @@ int64_t draw_from_home(Relation sequence) {
   Reserve& reserve = reserve_of(sequence);
   if (reserve.used == reserve.block.count) refill(sequence->rd_id, reserve);
   const int64_t value = reserve.series.step(reserve.block.first, reserve.used++);
-  reserve.current = value;
   ++reserve.drawn_in_statement;
-  last_draw = {sequence->rd_id, draw_marker()};
+  set_remote_current_value(sequence->rd_id, value, true);
   return value;
 }
 
@@ -99,6 +98,11 @@ core::Position read_from_home(Relation sequence) {
 std::optional<int64_t> remote_current_value(Oid sequence) {
   const auto reserve = reserves.find(sequence);
   return reserve != reserves.end() ? reserve->second.current : std::nullopt;
+}
+
+void set_remote_current_value(Oid sequence, int64_t value, bool drawn_last) {
+  reserves[sequence].current = value;
+  if (drawn_last) last_draw = {sequence, draw_marker()};
 }
 
 std::optional<Oid> remote_last_sequence(int64_t local_lastval) {

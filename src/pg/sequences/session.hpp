@@ -17,6 +17,9 @@ core::Position read_from_home(Relation sequence);
 // The sequence's currval, if that came from another node.
 std::optional<int64_t> remote_current_value(Oid sequence);
 
+// For a value that a routine of this session drew or set at the home.
+void set_remote_current_value(Oid sequence, int64_t value, bool drawn_last);
+
 // The sequence that this session last drew from, if it did so at another node. Takes PostgreSQL's own lastval().
 std::optional<Oid> remote_last_sequence(int64_t local_lastval);
 

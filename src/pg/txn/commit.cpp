@@ -27,8 +27,7 @@ void commit_alone(Link& writer) {
     writer.command(Verb::kCommit, core::encode(read_clock()))->result();
   } catch (const Error& error) {
     if (error.sqlstate() != ERRCODE_CONNECTION_FAILURE) throw;
-    throw Error{ERRCODE_TRANSACTION_RESOLUTION_UNKNOWN, "the outcome of the commit is unknown"}.detail(
-        fmt::format("While it committed, {}.", error.what()));
+    throw unknown_outcome(error);
   }
   QueryCancelPending = false;
 }

@@ -1,5 +1,6 @@
 #include "pg/txn/moment.hpp"
 
+#include "pg/remote/confinement.hpp"
 #include "pg/remote/silence.hpp"
 #include "pg/workers/job.hpp"
 
@@ -36,6 +37,16 @@ void ask_silent_nodes() {
   });
 }
 const Job kSilentNodes{"silent nodes", std::chrono::seconds{2}, ask_silent_nodes};
+
+// For one who cannot ask other nodes at what time something prepared here has committed. What is in doubt is left to
+// the view.
+void learn_prepared_times() {
+  constexpr Timestamp kEver = std::numeric_limits<Timestamp>::max();
+  if (!has_prepared_flights()) return;
+  for (const Flight& flight : flights_until(kEver)) {
+    if (flight.prepared && !flight.written) await_landing(flight, kEver, std::chrono::milliseconds{100});
+  }
+}
 
 constexpr uint32_t kUnmarked = 0;
 constexpr uint32_t kInUse = 1;
@@ -79,6 +90,12 @@ void Moment::mark(Snapshot snapshot) {
 
 std::vector<Timestamp> Moment::ask(std::vector<NodeId> nodes) {
   pin_.emplace();
+  if (is_confined()) {
+    learn_prepared_times();
+    view_.emplace(new_timestamp(), false);
+    asked_nobody_ = true;
+    return {};
+  }
   std::vector<Timestamp> times;
   bool any_prepared = has_prepared_flights();
   const auto ask_these = [&](std::vector<NodeId> these) {
