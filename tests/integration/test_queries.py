@@ -243,3 +243,24 @@ def test_what_cannot_be_right_is_refused(shop):
     with pytest.raises(psycopg.errors.FeatureNotSupported):
         shop.connection(2).execute("CREATE PUBLICATION part FOR TABLE item")
     assert column(shop.connection(2), "SELECT id FROM item WHERE id > 119") == [120]
+
+
+def test_look_ups_in_an_index(oracle):
+    oracle.run("CREATE TABLE word (spelling varchar(20) PRIMARY KEY, gone int, rank int2, body text)")
+    oracle.run("""INSERT INTO word SELECT 'w' || g, 0, g, (SELECT string_agg(md5(n::text), '')
+                                                           FROM generate_series(g, 99) n)
+                  FROM generate_series(1, 90) g""")
+    oracle.run("CREATE INDEX ON word (rank DESC)")
+    oracle.spread("word")
+    oracle.run("ALTER TABLE word DROP gone, ADD added int DEFAULT 7")
+    for site in oracle.cluster.sites:
+        oracle.run("SET enable_seqscan = off; SET enable_bitmapscan = off", site=site)
+    for sql in [
+        "SELECT * FROM word WHERE spelling = 'w1'",
+        "SELECT added, rank, added FROM word WHERE 'w77' = spelling",
+        "SELECT body FROM word WHERE spelling = (SELECT NULL::text)",
+        "SELECT spelling FROM word WHERE rank = 5000000000",
+        "SELECT spelling FROM word WHERE rank > 3 AND rank <= 60::bigint ORDER BY rank DESC",
+        "SELECT spelling FROM word WHERE rank < 40 ORDER BY rank",
+    ]:
+        oracle.everywhere(sql, ordered=True)

@@ -139,6 +139,7 @@ PreparedStep::PreparedStep(std::string_view statement) {
   if (described.for_one_row) call([this] { confine_to_row(query_, static_cast<int>(parameter_types_.size())); });
   parameter_codec_.emplace(parameter_types_);
   generic_plan_ = plan(nullptr);
+  if (failures_.empty()) lookup_ = IndexLookup::of(generic_plan_);
 }
 
 // The rewriter is left out: the origin has applied rules and row security.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pg/base/handles.hpp"
+#include "pg/exec/index_lookup.hpp"
 #include "pg/exec/step.hpp"
 #include "pg/rows/row_codec.hpp"
 
@@ -20,6 +21,10 @@ class PreparedStep {
   // The cached plan if that is cheap; otherwise one for these values, in the current memory context.
   // `rewound` is the snapshot that it will run under, if that is of an earlier time than it was taken.
   PlannedStmt* plan_for(ParamListInfo parameters, Snapshot rewound);
+  // Null unless the plan can be run as one.
+  [[nodiscard]] const IndexLookup* as_lookup(const PlannedStmt* plan) const {
+    return plan == generic_plan_ && lookup_ ? &*lookup_ : nullptr;
+  }
 
   [[nodiscard]] const char* sql() const { return sql_.c_str(); }
   [[nodiscard]] const std::vector<Oid>& parameter_types() const { return parameter_types_; }
@@ -41,6 +46,7 @@ class PreparedStep {
   std::optional<RowCodec> result_codec_;
   Query* query_ = nullptr;
   PlannedStmt* generic_plan_ = nullptr;
+  std::optional<IndexLookup> lookup_;
 };
 
 void install_step_cache();

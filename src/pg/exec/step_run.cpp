@@ -53,6 +53,11 @@ StepRun::StepRun(std::shared_ptr<PreparedStep> step, const Datum* values, const 
   Snapshot snapshot = admission.snapshot;
   ParamListInfo parameters = step_->bind(values, nulls);
   PlannedStmt* plan = step_->plan_for(parameters, admission.rewound ? snapshot : nullptr);
+  if (const IndexLookup* lookup = step_->as_lookup(plan)) {
+    lookup_.emplace(*lookup, values, nulls, snapshot);
+    result_ = lookup->result;
+    return;
+  }
   call([&] {
     query_ = CreateQueryDesc(plan, step_->sql(), snapshot, admission.crosscheck, None_Receiver, parameters, nullptr, 0);
     PushActiveSnapshot(snapshot);
@@ -60,9 +65,11 @@ StepRun::StepRun(std::shared_ptr<PreparedStep> step, const Datum* values, const 
     PopActiveSnapshot();
   });
   query_->estate->es_output_cid = snapshot->curcid;
+  result_ = query_->tupDesc;
 }
 
 TupleTableSlot* StepRun::next() {
+  if (lookup_) return lookup_->next();
   EState* executor = query_->estate;
   const Scoped in{CurrentMemoryContext, executor->es_query_cxt};
   const Scoped as_origin{XactIsoLevel, isolation_};  // It decides what a concurrent update leads to.
@@ -78,6 +85,7 @@ TupleTableSlot* StepRun::next() {
 }
 
 void StepRun::end() {
+  if (lookup_) return lookup_->end();
   call([this] {
     standard_ExecutorFinish(query_);
     standard_ExecutorEnd(query_);

@@ -27,13 +27,15 @@ class StepRun {
   // The step has passed over these, and the origin must catch up with them.
   std::vector<Stray> take_strays() { return std::exchange(strays_, {}); }
 
-  [[nodiscard]] uint64_t rows_written() const { return query_->estate->es_processed; }
-  [[nodiscard]] const RowCodec& result_codec() const { return step_->result_codec(query_->tupDesc); }
+  [[nodiscard]] uint64_t rows_written() const { return lookup_ ? 0 : query_->estate->es_processed; }
+  [[nodiscard]] const RowCodec& result_codec() const { return step_->result_codec(result_); }
 
  private:
   std::shared_ptr<PreparedStep> step_;
   int isolation_;
-  QueryDesc* query_ = nullptr;
+  TupleDesc result_ = nullptr;
+  std::optional<LookupRun> lookup_;
+  QueryDesc* query_ = nullptr;  // Unless it is a look-up.
   std::vector<Stray> strays_;
 };
 
