@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # ./dev lint and ./dev format.
 
-# Each release of these tools has opinions of its own, and clang before 16 cannot parse the standard library's ranges.
-# So a known release is used wherever the distribution offers it.
-readonly CLANG_FORMAT_RELEASE=14 CLANG_TIDY_RELEASE=16
+# Each release of these tools has opinions of its own, so a known one is used wherever the distribution offers it.
+# clang-tidy before 22 also analyses system headers, and takes twice as long.
+readonly CLANG_FORMAT_RELEASE=14 CLANG_TIDY_RELEASE=22
 
 # clang_tool NAME RELEASE: installs the tool and prints its command.
 clang_tool() {

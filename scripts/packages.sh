@@ -20,7 +20,10 @@ has_apt() { command -v apt-get >/dev/null; }
 
 is_installed() { [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
 
-apt_get() { as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@" >&2; }
+# Two commands of ./dev may run at once, and apt does not wait for the lock on its lists.
+apt_get() {
+  as_root flock "${BASH_SOURCE[0]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@" >&2
+}
 
 # One unreachable source need not stop us: the installation says what it cannot find.
 update_package_lists() { apt_get update || true; }

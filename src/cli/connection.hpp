@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -31,7 +32,7 @@ class Connection {
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
 };
 
-enum class Readiness { kServing, kRefusing, kSilent };
+enum class Readiness : uint8_t { kServing, kRefusing, kSilent };
 
 // A server refuses while it starts, recovers or shuts down.
 Readiness ping(const std::string& url);

@@ -34,7 +34,8 @@ def test_random_sessions_agree_with_one_server(oracle):
             f"SELECT pg_advisory_unlock_shared({key})", OWN_LOCKS,
             chance.choice(["BEGIN", "BEGIN", "COMMIT", "ROLLBACK"]),
             chance.choice(["SAVEPOINT s", "SAVEPOINT s", "ROLLBACK TO s", "RELEASE s"]),
-            chance.choice(["SELECT pg_advisory_unlock_all()", "DISCARD ALL", f"SELECT 1 / (NOT {TAKERS[2]}({key}))::int",
+            chance.choice(["SELECT pg_advisory_unlock_all()", "DISCARD ALL",
+                           f"SELECT 1 / (NOT {TAKERS[2]}({key}))::int",
                            "SELECT pg_advisory_lock(NULL)"])])
         oracle.compare(sql, site=chance.choice(oracle.cluster.sites))
     for site in oracle.cluster.sites:

@@ -3,7 +3,8 @@ import pytest
 
 from support import column
 
-WATCHED = "app.tenant, app.other, extra_float_digits, bytea_output, enable_seqscan, random_page_cost, role, is_superuser"
+WATCHED = ("app.tenant, app.other, extra_float_digits, bytea_output, enable_seqscan, random_page_cost, role, "
+           "is_superuser")
 
 
 @pytest.fixture
@@ -28,7 +29,8 @@ def test_settings_follow_every_way_of_changing_them(seen, role):
                  SET app.other = 'clause' SET bytea_output = escape AS '{LOOK}'""")
     for session in seen.sessions(2):
         session.prepare_threshold = None  # DISCARD ALL would drop the driver's statements.
-    for sql in ["SET app.tenant = 'o''ne'", "BEGIN; SET LOCAL App.Tenant = 2", "SAVEPOINT s; SET extra_float_digits = -3",
+    for sql in ["SET app.tenant = 'o''ne'", "BEGIN; SET LOCAL App.Tenant = 2",
+                "SAVEPOINT s; SET extra_float_digits = -3",
                 "ROLLBACK TO s", "SET enable_seqscan = off", "ROLLBACK", "BEGIN; SET random_page_cost = 1.25", "COMMIT",
                 "SELECT set_config(name, '3', false) FROM (VALUES ('app.tenant')) v (name)", "TABLE seen",
                 "SELECT with_clause()", f"SET ROLE {role}", "RESET ROLE", f"SET SESSION AUTHORIZATION {role}",

@@ -33,7 +33,8 @@ def test_every_site_hears_what_one_server_does(oracle, listeners):
     plain = Listener(oracle.cluster.connect(dbname="plain"))
     oracle.run("CREATE VIEW v AS SELECT 1 AS a; CREATE RULE told AS ON INSERT TO v DO INSTEAD NOTIFY news, 'rule'")
     for site in oracle.cluster.sites:
-        for sql in [f"NOTIFY news, 'from {site}'", "NOTIFY news; NOTIFY other, 'unheard'; SELECT pg_notify('news', NULL)",
+        for sql in [f"NOTIFY news, 'from {site}'",
+                    "NOTIFY news; NOTIFY other, 'unheard'; SELECT pg_notify('news', NULL)",
                     "BEGIN; NOTIFY news, 'undone'; ROLLBACK", "NOTIFY news, 'failed'; SELECT 1 / 0",
                     "BEGIN; NOTIFY news, 'a'; SAVEPOINT s; NOTIFY news, 'b'; NOTIFY news, 'a'; ROLLBACK TO s",
                     "NOTIFY news, 'c'; SAVEPOINT t; NOTIFY news, 'b'; NOTIFY news, 'c'; RELEASE t; COMMIT",

@@ -129,7 +129,8 @@ def test_a_stale_image_and_wrong_declarations(shop):
     shop.run("INSERT INTO account SELECT g, 1 FROM generate_series(61, 300) g")
     shop.spread("account")
     for owner in shop.cluster.sites:
-        key = value(shop.cluster.connect(owner, options="-c sd.local_only=on"), f"SELECT max(id) FROM {shop.schema}.account")
+        at_owner = shop.cluster.connect(owner, options="-c sd.local_only=on")
+        key = value(at_owner, f"SELECT max(id) FROM {shop.schema}.account")
         assert [sites_of(shop, f"CALL look({key})", origin) for origin in (3, 2, 1)] == [[owner]] * 3
     for declaration, sqlstate in ("account", "22023"), ("account(nobody)", "42P02"), ("nowhere(who)", "42P01"):
         with pytest.raises(psycopg.Error) as caught:

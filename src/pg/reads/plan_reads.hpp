@@ -1,6 +1,8 @@
 // What a plan may read through PostgreSQL's own scans, as far as that can be told before it runs.
 #pragma once
 
+#include <map>
+
 #include "core/reads/row_set.hpp"
 #include "pg/base/postgres.hpp"
 
