@@ -5,12 +5,9 @@
 #include <unordered_map>
 
 #include "core/base/wire.hpp"
+#include "pg/base/relation_changes.hpp"
 #include "pg/base/shared_memory.hpp"
 #include "pg/catalog/tables.hpp"
-
-extern "C" {
-#include "utils/inval.h"
-}
 
 namespace spindle::pg {
 namespace {
@@ -31,7 +28,7 @@ Shared<SharedImages> shared{"spindle images"};
 
 std::unordered_map<Oid, LayoutPtr> learned;
 
-void invalidate(Datum /*unused*/, Oid relid) {
+void invalidate(Oid relid) {
   if (relid == InvalidOid) {
     learned.clear();
   } else {
@@ -77,7 +74,7 @@ void share(const core::Placement& placement) {
 
 }  // namespace
 
-void install_image_cache() { CacheRegisterRelcacheCallback(invalidate, 0); }
+void install_image_cache() { watch_relations(invalidate); }
 
 LayoutPtr image_of(Oid relid) {
   LayoutPtr image = recorded_layout(relid);

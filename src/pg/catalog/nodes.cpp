@@ -1,5 +1,6 @@
 #include "pg/catalog/nodes.hpp"
 
+#include "pg/base/relation_changes.hpp"
 #include "pg/catalog/dictionary_scan.hpp"
 
 extern "C" {
@@ -58,7 +59,7 @@ const Membership& membership() {
   return cached;
 }
 
-void invalidate(Datum /*unused*/, Oid relid) {
+void invalidate(Oid relid) {
   const bool nodes_changed = relid != InvalidOid && relid == cached.table;
   if (nodes_changed || relid == InvalidOid || cached.table == InvalidOid) cache_valid = false;
   if (nodes_changed) ResetPlanCache();  // Plans depend on this node's role.
@@ -66,7 +67,7 @@ void invalidate(Datum /*unused*/, Oid relid) {
 
 }  // namespace
 
-void install_node_cache() { CacheRegisterRelcacheCallback(invalidate, 0); }
+void install_node_cache() { watch_relations(invalidate); }
 
 bool is_scalable_database() { return IsTransactionState() && MyDatabaseId != InvalidOid && membership().self; }
 

@@ -6,6 +6,7 @@
 
 #include "core/base/wire.hpp"
 #include "pg/base/names.hpp"
+#include "pg/base/relation_changes.hpp"
 #include "pg/base/settings.hpp"
 #include "pg/base/shared_memory.hpp"
 #include "pg/base/sql.hpp"
@@ -67,7 +68,7 @@ std::unordered_map<Oid, Flags> cached_flags;
 std::unordered_map<Oid, CachedRecord> cached_records;
 uint64_t invalidations = 0;
 
-void invalidate(Datum /*unused*/, Oid relid) {
+void invalidate(Oid relid) {
   ++invalidations;
   if (relid == InvalidOid) {
     cached_flags.clear();
@@ -135,7 +136,7 @@ void set_flag(Oid relid, const char* column, bool value) {
 
 }  // namespace
 
-void install_table_cache() { CacheRegisterRelcacheCallback(invalidate, 0); }
+void install_table_cache() { watch_relations(invalidate); }
 
 Storage storage_of(Oid relid) { return flags_of(relid).storage; }
 

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "pg/base/relation_changes.hpp"
 #include "pg/base/settings.hpp"
 #include "pg/compat.hpp"
 
@@ -34,7 +35,7 @@ void forget_all(Datum /*unused*/, int /*cache*/, uint32 /*hash*/) {
   cache.clear();
 }
 
-void forget_table(Datum /*unused*/, Oid relid) {
+void forget_table(Oid relid) {
   ++invalidations;
   std::erase_if(cache, [=](const auto& entry) { return relid == InvalidOid || entry.second->depends_on(relid); });
 }
@@ -197,7 +198,7 @@ const RowCodec& PreparedStep::result_codec(TupleDesc result) {
 }
 
 void install_step_cache() {
-  CacheRegisterRelcacheCallback(forget_table, 0);
+  watch_relations(forget_table);
   for (const int catalog : {PROCOID, TYPEOID, NAMESPACEOID, OPEROID})
     CacheRegisterSyscacheCallback(catalog, forget_all, 0);
 }

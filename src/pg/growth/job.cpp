@@ -2,14 +2,11 @@
 
 #include <set>
 
+#include "pg/base/relation_changes.hpp"
 #include "pg/catalog/tables.hpp"
 #include "pg/growth/keeper.hpp"
 #include "pg/workers/job.hpp"
 #include "pg/workers/process.hpp"
-
-extern "C" {
-#include "utils/inval.h"
-}
 
 namespace spindle::pg {
 namespace {
@@ -19,8 +16,7 @@ constexpr std::chrono::milliseconds kPeriod{250};
 class Growth {
  public:
   Growth() {
-    const auto on_change = [](Datum self, Oid relid) { reinterpret_cast<Growth*>(self)->note_change(relid); };
-    call([&] { CacheRegisterRelcacheCallback(on_change, PointerGetDatum(this)); });
+    watch_relations([this](Oid relid) { note_change(relid); });
   }
 
   void run_round();

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "pg/base/handles.hpp"
+#include "pg/base/relation_changes.hpp"
 
 extern "C" {
 #include "catalog/indexing.h"
@@ -51,7 +52,7 @@ std::vector<Entry> read_entries(std::optional<Oid> sequence) {
   return entries;
 }
 
-void on_relation_change(Datum /*argument*/, Oid relid) {
+void on_relation_change(Oid relid) {
   if (relid == InvalidOid) {
     cached_homes.clear();
   } else {
@@ -103,6 +104,6 @@ void forget_home(Oid sequence) {
   }
 }
 
-void install_sequence_entries() { CacheRegisterRelcacheCallback(on_relation_change, 0); }
+void install_sequence_entries() { watch_relations(on_relation_change); }
 
 }  // namespace spindle::pg

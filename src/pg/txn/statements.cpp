@@ -2,6 +2,7 @@
 
 #include "core/commit/global_id.hpp"
 #include "pg/base/handles.hpp"
+#include "pg/base/relation_changes.hpp"
 #include "pg/base/settings.hpp"
 #include "pg/catalog/tables.hpp"
 #include "pg/txn/exports.hpp"
@@ -10,7 +11,6 @@
 extern "C" {
 #include "access/parallel.h"
 #include "tcop/utility.h"
-#include "utils/inval.h"
 }
 
 namespace spindle::pg {
@@ -189,7 +189,7 @@ void install_statement_hooks() {
   next_start = std::exchange(ExecutorStart_hook, on_start);
   next_utility = std::exchange(ProcessUtility_hook, on_utility);
   RegisterXactCallback(on_transaction_event, nullptr);
-  CacheRegisterRelcacheCallback([](Datum, Oid) { any_spread.reset(); }, 0);
+  watch_relations([](Oid) { any_spread.reset(); });
   install_stable_function_cache();
 }
 

@@ -3,10 +3,10 @@
 #include <map>
 
 #include "pg/base/handles.hpp"
+#include "pg/base/relation_changes.hpp"
 
 extern "C" {
 #include "commands/trigger.h"
-#include "utils/inval.h"
 #include "utils/resowner.h"
 }
 
@@ -40,7 +40,7 @@ std::map<Oid, HeldTable> held;
 std::vector<const RoutedWrites*> statements;
 bool rolled_back = false;
 
-void switch_again(Datum /*unused*/, Oid relid) {
+void switch_again(Oid relid) {
   for (auto& [id, table] : held) {
     if (table.relation == nullptr || (relid != InvalidOid && relid != id)) continue;
     table.relation->rd_tableam = table.proxy;
@@ -121,6 +121,6 @@ void check_proxy_held() {
   }
 }
 
-void install_routed_tables() { CacheRegisterRelcacheCallback(switch_again, 0); }
+void install_routed_tables() { watch_relations(switch_again); }
 
 }  // namespace spindle::pg
