@@ -6,10 +6,13 @@
 static_assert(PG_VERSION_NUM >= 150000 && PG_VERSION_NUM < 190000, "Spindle needs PostgreSQL 15 to 18");
 
 extern "C" {
+#include "access/multixact.h"
 #include "catalog/index.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_database.h"
 #include "commands/explain.h"
 #include "commands/tablecmds.h"
+#include "commands/vacuum.h"
 #include "libpq/libpq.h"
 #include "optimizer/cost.h"
 #include "parser/parse_node.h"
@@ -337,6 +340,51 @@ inline IndexScanDesc begin_index_scan(Relation table, Relation index, Snapshot s
 #endif
   index_rescan(scan, keys.data(), count, nullptr, 0);
   return scan;
+}
+
+// Statistics
+
+inline bool may_analyze(Oid relid) {
+#if PG_VERSION_NUM >= 170000
+  if (pg_class_aclcheck(relid, GetUserId(), ACL_MAINTAIN) == ACLCHECK_OK) return true;
+#endif
+#if PG_VERSION_NUM >= 160000
+  return owns_relation(relid) || object_ownercheck(DatabaseRelationId, MyDatabaseId, GetUserId());
+#else
+  return owns_relation(relid) || pg_database_ownercheck(MyDatabaseId, GetUserId());
+#endif
+}
+
+// A scan_analyze_next_block that reads nothing.
+#if PG_VERSION_NUM >= 170000
+inline bool pass_over_sampled_page(TableScanDesc /*scan*/, ReadStream* stream) {
+  BufferAccessStrategy unused = nullptr;
+  return read_stream_next_block(stream, &unused) != InvalidBlockNumber;
+}
+#else
+inline bool pass_over_sampled_page(TableScanDesc /*scan*/, BlockNumber /*page*/, BufferAccessStrategy /*strategy*/) {
+  return true;
+}
+#endif
+
+inline void report_analysis(Relation table, int64 live_rows, int64 dead_rows) {
+#if PG_VERSION_NUM >= 180000
+  pgstat_report_analyze(table, live_rows, dead_rows, false, GetCurrentTimestamp());
+#else
+  pgstat_report_analyze(table, live_rows, dead_rows, false);
+#endif
+}
+
+// In pg_class, in place.
+inline void set_size(Relation relation, BlockNumber pages, double rows) {
+  const FormData_pg_class& old = *relation->rd_rel;
+#if PG_VERSION_NUM >= 180000
+  vac_update_relstats(relation, pages, rows, old.relallvisible, old.relallfrozen, old.relhasindex, InvalidTransactionId,
+                      InvalidMultiXactId, nullptr, nullptr, true);
+#else
+  vac_update_relstats(relation, pages, rows, old.relallvisible, old.relhasindex, InvalidTransactionId,
+                      InvalidMultiXactId, nullptr, nullptr, true);
+#endif
 }
 
 // Sequences and COPY

@@ -13,6 +13,7 @@
 #include "pg/exec/prepared_step.hpp"
 #include "pg/exec/site_scan.hpp"
 #include "pg/exec/step_services.hpp"
+#include "pg/functions/large_objects.hpp"
 #include "pg/growth/tally.hpp"
 #include "pg/notify/notifications.hpp"
 #include "pg/plan/planner.hpp"
@@ -53,6 +54,7 @@ void _PG_init() {
     install_step_cursors();
     install_site_scan();
     install_planner();
+    install_large_objects();
     install_copy();
     install_sequences();  // After the planner and COPY, before schema changes.
     install_ddl();

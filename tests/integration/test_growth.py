@@ -415,7 +415,7 @@ def test_a_big_move_leaves_statistics(oracle, db):
     load(db, "t", 6000, capacity=2000)
     settle(db)
     for site in oracle.cluster.sites:
-        assert value(oracle.connection(site), "SELECT reltuples FROM pg_class WHERE oid = 't'::regclass") == 2000
+        assert value(oracle.connection(site), "SELECT reltuples FROM pg_class WHERE oid = 't'::regclass") == 6000
 
 
 def test_a_filter_on_the_table_spares_the_others(oracle, db):

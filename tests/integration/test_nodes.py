@@ -349,7 +349,8 @@ def test_workers_serve_scalable_databases_only(make_cluster):
     cluster = make_cluster(sites=1)
     server = cluster.connect(dbname="postgres")
     server.execute("CREATE DATABASE ordinary")
-    jobs = ("deadlocks", "growth", "horizon", "horizon holder", "membership", "recovery")
+    jobs = ("deadlocks", "growth", "horizon", "horizon holder", "membership", "recovery", "silent nodes",
+            "statistics")
     wanted = {("spindle", f"spindle {job}") for job in jobs}
     wait_until(lambda: workers(server) == wanted, "workers to start")
 

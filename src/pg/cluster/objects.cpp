@@ -3,6 +3,7 @@
 #include "pg/base/names.hpp"
 #include "pg/catalog/tables.hpp"
 #include "pg/cluster/contents.hpp"
+#include "pg/functions/large_objects.hpp"
 #include "pg/growth/registration.hpp"
 #include "pg/remote/placements.hpp"
 #include "pg/remote/service.hpp"
@@ -73,6 +74,10 @@ void hand_tables_to(Session& member) {
 }
 
 void release_objects_from(const Member& node, std::span<const Member> remaining) {
+  if (keeps_large_objects(node.id)) {
+    throw Error{ERRCODE_OBJECT_IN_USE, fmt::format(R"(node "{}" keeps the large objects)", node.name)}.hint(
+        "Dump and unlink them there, and restore them at another node.");
+  }
   for (const Oid table : scalable_tables()) {
     const RelationName name = RelationName::of(table);
     const bool is_home = recorded_layout(table)->placement().home == node.id;

@@ -119,4 +119,9 @@ std::vector<std::string> Effects::summary() const {
   return lines;
 }
 
+void forget_table_turned_view(Node* statement) {
+  const auto* rule = NODE_AS(RuleStmt, statement);
+  if (rule != nullptr && rule->event == CMD_SELECT) forget_if_scalable(find_relation(rule->relation));
+}
+
 }  // namespace spindle::pg

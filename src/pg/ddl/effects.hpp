@@ -50,4 +50,7 @@ class Effects {
   std::vector<std::string> dropped_;
 };
 
+// After a statement has run: before PostgreSQL 16, a rule ON SELECT makes a view of an empty table.
+void forget_table_turned_view(Node* statement);
+
 }  // namespace spindle::pg

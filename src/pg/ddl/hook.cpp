@@ -4,9 +4,11 @@
 #include "pg/catalog/nodes.hpp"
 #include "pg/ddl/foreign_keys.hpp"
 #include "pg/ddl/maintenance.hpp"
+#include "pg/ddl/partial_reads.hpp"
 #include "pg/ddl/query_results.hpp"
 #include "pg/ddl/replay.hpp"
 #include "pg/ddl/schema_change.hpp"
+#include "pg/ddl/statistics.hpp"
 #include "pg/ddl/truncate.hpp"
 
 extern "C" {
@@ -67,6 +69,7 @@ bool run_everywhere(const Statement& statement) {
   } else {
     check_transaction_block(statement);
     change_schema(statement, reach);
+    if (const auto* analyze = NODE_AS(VacuumStmt, tree)) gather_statistics(analyze, false);
   }
   return true;
 }
@@ -87,6 +90,7 @@ void install_ddl() {
   next_utility = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
   ProcessUtility_hook = process_utility;
   Effects::install();
+  install_partial_reads();  // First, so that it meets the plans that stand in for skipped ones.
   SkippedValidation::install();
   install_truncate();
 }

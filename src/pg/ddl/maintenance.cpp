@@ -5,6 +5,7 @@
 #include "pg/base/names.hpp"
 #include "pg/ddl/concurrent_index.hpp"
 #include "pg/ddl/node_sessions.hpp"
+#include "pg/ddl/statistics.hpp"
 
 extern "C" {
 #include "commands/defrem.h"
@@ -16,13 +17,6 @@ namespace {
 bool is_partitioned(const RangeVar* name) {
   const char kind = call([relid = find_relation(name)] { return get_rel_relkind(relid); });
   return kind == RELKIND_PARTITIONED_TABLE || kind == RELKIND_PARTITIONED_INDEX;
-}
-
-bool has_option(const List* options, std::string_view name) {
-  for (DefElem* option : each<DefElem>(options)) {
-    if (option->defname == name) return call([=] { return defGetBoolean(option); });
-  }
-  return false;
 }
 
 std::string vacuum_without(const VacuumStmt* vacuum, const std::vector<int>& omitted) {
@@ -47,6 +41,13 @@ std::string vacuum_without(const VacuumStmt* vacuum, const std::vector<int>& omi
 }
 
 }  // namespace
+
+bool has_option(const List* options, std::string_view name) {
+  for (DefElem* option : each<DefElem>(options)) {
+    if (option->defname == name) return call([=] { return defGetBoolean(option); });
+  }
+  return false;
+}
 
 bool commits_as_it_goes(const Statement& statement) {
   Node* tree = statement.tree();
@@ -79,6 +80,7 @@ void run_node_by_node(const Statement& statement, const Reach& reach) {
   NodeSessions others{tree};
   statement.run();
   others.run_after_commit(sql);
+  if (const auto* vacuum = NODE_AS(VacuumStmt, tree)) gather_statistics(vacuum, true);
 }
 
 }  // namespace spindle::pg

@@ -10,6 +10,9 @@
 
 namespace spindle::pg {
 
+// Whether a statement's boolean option is given and on.
+bool has_option(const List* options, std::string_view name);
+
 bool commits_as_it_goes(const Statement& statement);
 void run_node_by_node(const Statement& statement, const Reach& reach);
 

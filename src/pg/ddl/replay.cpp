@@ -114,6 +114,7 @@ void serve_replay(core::Reader& request, core::Writer& reply) {
     const Scoped as_replay{replaying, true};
     const SkippedValidation skipped{parsed->stmt};
     execute(parsed, replay.sql.c_str());
+    forget_table_turned_view(parsed->stmt);
   }
   // A cascade may have dropped some session's temporary view. That must not keep this transaction from preparing.
   MyXactFlags &= ~XACT_FLAGS_ACCESSEDTEMPNAMESPACE;

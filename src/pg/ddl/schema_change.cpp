@@ -4,6 +4,8 @@
 #include "pg/ddl/foreign_keys.hpp"
 #include "pg/ddl/key_upkeep.hpp"
 #include "pg/ddl/locking.hpp"
+#include "pg/ddl/partial_reads.hpp"
+#include "pg/ddl/partition_keys.hpp"
 #include "pg/ddl/replay.hpp"
 #include "pg/growth/registration.hpp"
 #include "pg/sequences/homes.hpp"
@@ -52,6 +54,7 @@ class SchemaChange {
  private:
   Node* prepare(KeyUpkeep& keys, Replay& replay) const;
   void run_here(Node* tree);
+  void run_elsewhere(const Replay& replay, const Effects& effects);
   [[nodiscard]] bool stays_here(const Effects& effects) const;
   void register_new_relations(const Effects& effects) const;
 
@@ -59,6 +62,7 @@ class SchemaChange {
   const Reach& reach_;
   std::map<Oid, std::string> to_gather_;
   bool notices_given_ = false;
+  bool reads_tables_ = false;  // For each row, which must therefore be here.
 };
 
 // Locks the subject everywhere before any long work, so that the work is seldom done in vain. Returns the tree to run.
@@ -73,7 +77,7 @@ Node* SchemaChange::prepare(KeyUpkeep& keys, Replay& replay) const {
     if (is_concurrent(statement_.tree())) check_concurrent_detach(subject);
     lock_everywhere({&subject, 1}, mode);
     ColumnValues values = plan_column_values(alter, subject, statement_.source);
-    keys.prepare_alter_table(alter, subject, values.need_origin);
+    keys.prepare_alter_table(alter, subject, values.need_origin || reads_tables_);
     fix_defaults(alter, values.fixed_defaults);
     replay.fixed_defaults = std::move(values.fixed_defaults);
   } else if (const auto* index = NODE_AS(IndexStmt, tree)) {
@@ -94,6 +98,17 @@ void SchemaChange::run_here(Node* tree) {
   const SkippedValidation skipped{tree};
   statement_.run_as_subcommand(tree);
   notices_given_ = true;
+}
+
+void SchemaChange::run_elsewhere(const Replay& replay, const Effects& effects) {
+  try {
+    replay.run_elsewhere(effects);
+  } catch (const Error& error) {
+    const bool gathering_helps = IsA(statement_.tree(), AlterTableStmt) && !reads_tables_;
+    if (!is_partial_read(error) || !gathering_helps) throw;
+    reads_tables_ = true;
+    throw GatherFirst{};
+  }
 }
 
 bool SchemaChange::stays_here(const Effects& effects) const {
@@ -119,6 +134,8 @@ void SchemaChange::attempt() {
   effects.before_column_drop = KeyUpkeep::release_column;
   run_here(tree);
   if (stays_here(effects)) return;
+  forget_table_turned_view(tree);
+  std::ranges::for_each(effects.created({RELKIND_PARTITIONED_TABLE}), check_partition_key);
   if (unknown_elsewhere != nullptr) {
     throw Error{
         ERRCODE_FEATURE_NOT_SUPPORTED,
@@ -129,7 +146,7 @@ void SchemaChange::attempt() {
     to_gather_.merge(split);
     throw GatherFirst{};
   }
-  replay.run_elsewhere(effects);
+  run_elsewhere(replay, effects);
   keys.finish(effects);
   register_new_relations(effects);
   validate_foreign_keys(tree, effects);

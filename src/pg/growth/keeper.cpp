@@ -3,6 +3,7 @@
 #include "pg/catalog/tables.hpp"
 #include "pg/growth/keys.hpp"
 #include "pg/remote/placements.hpp"
+#include "pg/statistics/analysis.hpp"
 #include "pg/workers/job.hpp"
 
 extern "C" {
@@ -198,12 +199,12 @@ void Keeper::change_surveyed(const core::Survey& survey, const std::function<voi
 
 void Keeper::tidy_up(const core::Survey& survey) {
   const core::Placement& placement = survey.placement;
-  std::vector<NodeId> changed_much;
+  bool changed_much = false;
   for (const auto& [node, rows] : std::exchange(unanalyzed_rows_, {})) {
     const bool much = rows >= std::max(kRowsWorthAnalyzing, survey.rows_at(node) / 10);
-    if (much && placement.holds_rows(node)) changed_much.push_back(node);
+    changed_much = changed_much || (much && placement.holds_rows(node));
   }
-  if (!changed_much.empty()) in_transaction([&] { analyze_at(changed_much, relid_); });
+  if (changed_much) in_transaction([this] { analyze_if_possible(relid_); });
   if (placement.wholly_at(placement.segments.front().node)) to_make_plain_ = placement;
 }
 

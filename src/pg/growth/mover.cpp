@@ -9,10 +9,6 @@
 #include "pg/remote/service.hpp"
 #include "pg/workers/job.hpp"
 
-extern "C" {
-#include "commands/vacuum.h"
-}
-
 namespace spindle::pg {
 namespace {
 
@@ -23,12 +19,6 @@ const Service kLockEnd{"growth.lock_end", [](core::Reader& request, core::Writer
                          if (storage_of(relid) == Storage::kPlain) {
                            throw Error{ERRCODE_OBJECT_IN_USE, "the table became plain again before its move"};
                          }
-                       }};
-
-const Service kAnalyze{"growth.analyze", [](core::Reader& request, core::Writer& /*reply*/) {
-                         const Oid relid = request.get<RelationName>().resolve(AccessShareLock);
-                         VacuumParams options{.options = VACOPT_ANALYZE | VACOPT_SKIP_LOCKED, .log_min_duration = -1};
-                         call([&] { analyze_rel(relid, nullptr, &options, NIL, true, nullptr); });
                        }};
 
 // The nodes, the indexes or the placement may have changed since it was planned.
@@ -100,10 +90,6 @@ std::optional<Mover::Progress> Mover::run_increment(core::Placement placement, L
   log_progress(placement.table, logged, core::apply(move, increment, logged.moved, placement));
   publish_placement(relid_, placement, core::nodes_involved(move, placement));
   return progress;
-}
-
-void analyze_at(std::span<const NodeId> nodes, Oid relid) {
-  kAnalyze.call_each(nodes, core::encode(RelationName::of(relid)));
 }
 
 }  // namespace spindle::pg

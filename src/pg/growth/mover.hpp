@@ -41,7 +41,4 @@ class Mover {
   BlockNumber next_block_ = 0;
 };
 
-// Brings the planner's statistics up to date at these nodes, unless a vacuum is in the way.
-void analyze_at(std::span<const NodeId> nodes, Oid relid);
-
 }  // namespace spindle::pg

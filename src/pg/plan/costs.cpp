@@ -6,6 +6,7 @@
 #include "pg/catalog/images.hpp"
 #include "pg/remote/confinement.hpp"
 #include "pg/remote/service.hpp"
+#include "pg/statistics/sample.hpp"
 
 extern "C" {
 #include "optimizer/optimizer.h"
@@ -19,16 +20,10 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::seconds kSizeLifetime{5};
 
-struct Size {
-  double rows = 0;
-  double pages = 0;
-
-  static auto fields(auto& self) { return std::tie(self.rows, self.pages); }
-};
-
 struct KnownSize {
   Size size;
   uint64_t version = 0;
+  Size analyzed;
   Clock::time_point asked;
 };
 
@@ -44,11 +39,13 @@ void estimate_stored_rows(core::Reader& request, core::Writer& reply) {
 }
 const Service kEstimate{"plan.estimate", estimate_stored_rows};
 
-// From the segments here, or else from the capacity.
-Size guess_size(const core::Placement& placement, const RelOptInfo* table) {
+// From the last analysis, unless this node has since put its own numbers in its place. Or else from the segments
+// here, or from the capacity.
+Size guess_size(const core::Placement& placement, const RelOptInfo* table, const Size& analyzed) {
   constexpr double kRowsPerPage = 60;
   const auto segments = static_cast<double>(placement.segments.size());
   const auto here = static_cast<double>(std::ranges::count(placement.segments, this_node(), &core::Segment::node));
+  if (analyzed.rows >= 0 && (analyzed.pages > table->pages || here == 0)) return analyzed;
   if (here > 0) return {table->tuples * segments / here, table->pages * segments / here};
   const double rows = segments * static_cast<double>(placement.capacity) / 2;
   return {rows, rows / kRowsPerPage};
@@ -58,8 +55,7 @@ std::optional<Size> ask_size(Oid relid, const core::Placement& placement) {
   Size total;
   try {
     for (const auto& reply : kEstimate.call_each(placement.nodes(), core::encode(RelationName::of(relid)), Stay::kNo)) {
-      total.rows += core::decode<Size>(reply).rows;
-      total.pages += core::decode<Size>(reply).pages;
+      total += core::decode<Size>(reply);
     }
   } catch (const Error& error) {
     if (error.sqlstate() != ERRCODE_CONNECTION_FAILURE) throw;
@@ -71,15 +67,17 @@ std::optional<Size> ask_size(Oid relid, const core::Placement& placement) {
 Size size_of(Oid relid, const RelOptInfo* table, bool worth_asking) {
   const LayoutPtr image = image_of(relid);
   const core::Placement& placement = image->placement();
+  const OpenRelation relation{relid, NoLock};
+  const Size analyzed{relation->rd_rel->reltuples, static_cast<double>(relation->rd_rel->relpages)};
   const auto now = Clock::now();
   const auto known = known_sizes.find(relid);
-  if (known != known_sizes.end() && known->second.version == placement.version &&
+  if (known != known_sizes.end() && known->second.version == placement.version && known->second.analyzed == analyzed &&
       now - known->second.asked < kSizeLifetime) {
     return known->second.size;
   }
-  if (!worth_asking) return guess_size(placement, table);
-  const Size size = ask_size(relid, placement).value_or(guess_size(placement, table));
-  known_sizes[relid] = {size, placement.version, now};
+  if (!worth_asking) return guess_size(placement, table, analyzed);
+  const Size size = ask_size(relid, placement).value_or(guess_size(placement, table, analyzed));
+  known_sizes[relid] = {size, placement.version, analyzed, now};
   return size;
 }
 
@@ -97,6 +95,7 @@ void estimate_whole_table(PlannerInfo* root, Oid relid, RelOptInfo* table) {
   constexpr double kEntriesPerIndexPage = 300;
   for (IndexOptInfo* index : each<IndexOptInfo>(table->indexlist)) {
     index->tuples = index->indpred == NIL ? size.rows : std::min(size.rows, index->tuples * growth);
+    index->hypothetical = true;  // Or the planner would take its first and last entries for the whole table's.
     index->pages = std::max(index->pages, static_cast<BlockNumber>(index->tuples / kEntriesPerIndexPage));
   }
   table->tuples = size.rows;

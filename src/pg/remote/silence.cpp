@@ -31,7 +31,7 @@ void note_sign_of_life(NodeId node) {
 
 bool is_silent(NodeId node) { return silent_until(node).load() > Clock::now(); }
 
-Poll poll(const Service& service, std::span<const NodeId> nodes) {
+Poll poll(const Service& service, std::span<const NodeId> nodes, std::string_view request) {
   Poll result;
   const auto attempt = [&](NodeId node, const auto& work) {
     try {
@@ -47,7 +47,7 @@ Poll poll(const Service& service, std::span<const NodeId> nodes) {
     if (is_silent(node)) {
       result.unheard.push_back(node);
     } else {
-      attempt(node, [&] { asked.emplace_back(node, service.send(node, {}, Stay::kNo)); });
+      attempt(node, [&] { asked.emplace_back(node, service.send(node, request, Stay::kNo)); });
     }
   }
   for (const auto& one : asked) attempt(one.first, [&] { result.replies.emplace_back(one.second.get()); });

@@ -18,6 +18,6 @@ struct Poll {
 };
 
 // Calls a service at once at those of the nodes that are not silent, for whatever replies can be had.
-Poll poll(const Service& service, std::span<const NodeId> nodes);
+Poll poll(const Service& service, std::span<const NodeId> nodes, std::string_view request = {});
 
 }  // namespace spindle::pg

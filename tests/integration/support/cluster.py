@@ -17,7 +17,8 @@ BUILD = pathlib.Path(__file__).parents[3] / os.environ.get("SPINDLE_BUILD_DIR", 
 PROGRAM = BUILD / "bin" / "spindle"
 
 # fsync guards against the loss of the machine. Killing servers loses nothing without it.
-TEST_SETTINGS = {"fsync": "off", "shared_buffers": "32MB"}
+# Statistics that change by themselves would change plans in the midst of a test.
+TEST_SETTINGS = {"fsync": "off", "shared_buffers": "32MB", "autovacuum_naptime": "1h"}
 CRASH = re.compile(r"^.*(?:was terminated by signal|PANIC:|TRAP:|terminating any other active server processes).*$",
                    re.MULTILINE)
 
