@@ -30,7 +30,11 @@ bool apply_keyed(const Move& move, const Increment& increment, Placement& placem
 }
 
 bool apply_keyless(const Move& move, const Increment& increment, int64_t moved, Placement& placement) {
-  if (!placement.holds_rows(move.destination)) placement.segments.push_back({{}, move.destination});
+  // The source gives up its oldest rows, and scans go through the segments in order.
+  if (!placement.holds_rows(move.destination)) {
+    placement.segments.insert(std::ranges::find(placement.segments, move.source, &Segment::node),
+                              {{}, move.destination});
+  }
   if (increment.took_all && move.empties_source) std::erase(placement.segments, Segment{{}, move.source});
   return increment.took_all || (!move.empties_source && moved >= move.rows);
 }

@@ -107,6 +107,13 @@ class Dispatcher {
     for (const NodeId node : route_.nodes) {
       streams.push_back(Stream::make(node, call_, request_for(node, confirmed)));
     }
+    // Nothing promises an order, but this is the nearest to one server's. Writers keep to one that no move changes.
+    if (streams.size() > 1 && call_.step.access == Access::kRead) {
+      const auto& segments = route_.layouts.front()->placement().segments;
+      std::ranges::stable_sort(streams, {}, [&](const auto& stream) {
+        return std::ranges::find(segments, stream->node(), &core::Segment::node);
+      });
+    }
     return streams;
   }
 

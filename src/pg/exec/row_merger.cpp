@@ -46,7 +46,10 @@ bool RowMerger::comes_after(const Stream* one, const Stream* other) {
                                             other->nulls()[column], &comparators_[i]);
       if (order != 0) return order > 0;
     }
-    return one->node() > other->node();
+    const auto position = [this](const Stream* stream) {
+      return std::ranges::find_if(streams_, [=](const auto& each) { return each.get() == stream; });
+    };
+    return position(one) > position(other);
   });
 }
 
