@@ -1,7 +1,7 @@
 """The caller's roles, privileges and settings hold at every site."""
 import pytest
 
-from support import column
+from support import column, value
 
 WATCHED = ("app.tenant, app.other, extra_float_digits, bytea_output, enable_seqscan, random_page_cost, role, "
            "is_superuser")
@@ -116,3 +116,10 @@ def test_code_that_a_function_leaves_for_the_commit_is_not_run_by_the_site(oracl
     keys = column(oracle.cluster.connect(3, options="-c sd.local_only=on"), f"SELECT id FROM {oracle.schema}.t")
     oracle.run(f"UPDATE t SET n = 0 WHERE id = {keys[0]}")
     oracle.run("RESET ROLE")
+
+
+def test_a_role_can_be_given_a_default_role(oracle, role):
+    oracle.connection(2).execute(f"ALTER ROLE {role} SET role = {role}")
+    for site in oracle.cluster.sites:
+        stored = value(oracle.connection(site), "SELECT rolconfig FROM pg_roles WHERE rolname = %s", [role])
+        assert stored == [f"role={role}"]

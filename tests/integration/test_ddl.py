@@ -147,7 +147,7 @@ def test_temporary_and_local_objects_stay_at_their_site(oracle):
     own.execute("CREATE INDEX ON own (a); INSERT INTO own DEFAULT VALUES")
     assert value(oracle.connection(1), "SELECT to_regclass('own')") is None
     with pytest.raises(errors.FeatureNotSupported):
-        own.execute("CREATE TABLE alike (LIKE own)")
+        own.execute("CREATE TABLE alike (LIKE own INCLUDING ALL)")
     own.execute("DROP TABLE own")
 
 

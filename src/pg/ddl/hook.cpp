@@ -58,7 +58,7 @@ bool run_everywhere(const Statement& statement) {
   const Reach reach = reach_of(tree);
   if (reach.kind == Reach::kHere) return false;
 
-  if (IsA(tree, CreateTableAsStmt) || IsA(tree, ExecuteStmt)) {
+  if (IsA(tree, CreateTableAsStmt) || IsA(tree, ExecuteStmt) || only_copies_own_columns(tree)) {
     create_from_query(statement);
   } else if (IsA(tree, RefreshMatViewStmt)) {
     refresh_materialized_view(statement);

@@ -25,9 +25,11 @@ namespace {
 constexpr const char* kTableDefinition = R"(
   SELECT format('CREATE %s TABLE %s (%s) USING %I %s %s',
     CASE c.relpersistence WHEN 'u' THEN 'UNLOGGED' END, c.oid::regclass,
-    (SELECT string_agg(format('%I %s %s', attname, format_type(atttypid, atttypmod),
-                              'COLLATE ' || nullif(attcollation, 0)::regcollation), ', ' ORDER BY attnum)
-     FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0),
+    (SELECT string_agg(format('%I %s %s %s %s', attname, format_type(atttypid, atttypmod),
+                              'COLLATE ' || nullif(attcollation, 0)::regcollation, 'CONSTRAINT ' || quote_ident(conname),
+                              CASE WHEN attnotnull THEN 'NOT NULL' END), ', ' ORDER BY attnum)
+     FROM pg_attribute LEFT JOIN pg_constraint ON conrelid = attrelid AND contype = 'n' AND conkey[1] = attnum
+     WHERE attrelid = c.oid AND attnum > 0),
     (SELECT amname FROM pg_am WHERE oid = c.relam),
     (SELECT 'WITH (' || string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ') || ')'
      FROM (VALUES (c.oid, ''), (c.reltoastrelid, 'toast.')) part(id, prefix) JOIN pg_class p ON p.oid = id,
@@ -109,6 +111,17 @@ void refresh_once(const Statement& statement) {
 }
 
 }  // namespace
+
+bool only_copies_own_columns(Node* tree) {
+  const auto* create = NODE_AS(CreateStmt, tree);
+  if (create == nullptr || list_length(create->tableElts) != 1 || create->inhRelations != NIL ||
+      create->partspec != nullptr) {
+    return false;
+  }
+  auto* element = static_cast<Node*>(linitial(create->tableElts));
+  const auto* like = NODE_AS(TableLikeClause, element);
+  return like != nullptr && like->options == 0 && is_own_relation(find_relation(like->relation));
+}
 
 void create_from_query(const Statement& statement) {
   if (IsA(statement.tree(), ExplainStmt)) {  // Its output cannot be taken back, so it has one attempt.

@@ -10,6 +10,8 @@ namespace spindle::pg {
 
 // Also under EXPLAIN.
 void create_from_query(const Statement& statement);
+// Whether it is CREATE TABLE (LIKE t), where only this site has t. That can be shared in the same way.
+bool only_copies_own_columns(Node* tree);
 void refresh_materialized_view(const Statement& statement);
 
 }  // namespace spindle::pg

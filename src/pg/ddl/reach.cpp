@@ -6,6 +6,7 @@
 extern "C" {
 #include "catalog/dependency.h"
 #include "catalog/index.h"
+#include "catalog/pg_proc.h"
 #include "commands/dbcommands.h"
 #include "tcop/utility.h"
 }
@@ -149,6 +150,20 @@ Reach reach_of_new_table(const RangeVar* name, bool stands_alone) {
   return {Reach::kLikeItsObject};
 }
 
+// A function's signature, or a domain's base. The object is dropped with any of them.
+std::vector<Oid> types_that_define(const ObjectAddress& object) {
+  if (object.classId == TypeRelationId) {
+    const Oid base = call([&] { return getBaseType(object.objectId); });
+    return base != object.objectId ? std::vector{base} : std::vector<Oid>{};
+  }
+  if (object.classId != ProcedureRelationId) return {};
+  Oid* arguments = nullptr;
+  int count = 0;
+  std::vector types{call([&] { return get_func_signature(object.objectId, &arguments, &count); })};
+  types.insert(types.end(), arguments, arguments + count);
+  return types;
+}
+
 }  // namespace
 
 bool may_reach_other_sites(Node* tree) {
@@ -256,8 +271,10 @@ bool is_own_relation(Oid relid) {
 }
 
 bool is_temporary(const ObjectAddress& object) {
-  return object.objectId != InvalidOid && call([&] {
-           return is_objectclass_supported(object.classId) && isAnyTempNamespace(get_object_namespace(&object));
+  if (object.objectId == InvalidOid || !is_objectclass_supported(object.classId)) return false;
+  return call([&] { return isAnyTempNamespace(get_object_namespace(&object)); }) ||
+         std::ranges::any_of(types_that_define(object), [](Oid type) {
+           return is_temporary({TypeRelationId, type, 0});
          });
 }
 

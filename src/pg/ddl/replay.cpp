@@ -113,6 +113,10 @@ void serve_replay(core::Reader& request, core::Writer& reply) {
   if (parsed->stmt != nullptr) {
     const Scoped as_replay{replaying, true};
     const SkippedValidation skipped{parsed->stmt};
+    // The guard against SET ROLE also refuses to store that setting. These two run no user's code, so need no guard.
+    if (IsA(parsed->stmt, AlterRoleSetStmt) || IsA(parsed->stmt, AlterDatabaseSetStmt)) {
+      SetUserIdAndSecContext(GetUserId(), 0);
+    }
     execute(parsed, replay.sql.c_str());
     forget_table_turned_view(parsed->stmt);
   }

@@ -3,6 +3,7 @@
 #include "pg/base/settings.hpp"
 #include "pg/catalog/nodes.hpp"
 #include "pg/catalog/tables.hpp"
+#include "pg/serializable/tracking.hpp"
 #include "pg/txn/stable_functions.hpp"
 
 namespace spindle::pg {
@@ -10,7 +11,8 @@ namespace {
 
 ExecutorStart_hook_type next_start = nullptr;
 
-bool may_reach_other_nodes(const PlannedStmt* statement) {
+bool needs_functions_here(const PlannedStmt* statement) {
+  if (IsolationIsSerializable() && is_tracking()) return true;
   return !settings.local_only && is_scalable_database() && calls_querying_function(statement) &&
          std::ranges::any_of(scalable_tables(), [](Oid relid) { return storage_of(relid) == Storage::kSpread; });
 }
@@ -19,7 +21,7 @@ bool may_reach_other_nodes(const PlannedStmt* statement) {
 void on_start(QueryDesc* query, int flags) {
   const PlannedStmt* planned = query->plannedstmt;
   if (planned->parallelModeNeeded && planned->invalItems != NIL &&
-      entry([=] { return may_reach_other_nodes(planned); })) {
+      entry([=] { return needs_functions_here(planned); })) {
     query->plannedstmt = static_cast<PlannedStmt*>(palloc(sizeof(PlannedStmt)));
     *query->plannedstmt = *planned;
     query->plannedstmt->parallelModeNeeded = false;

@@ -15,9 +15,9 @@ constexpr std::array<Oid, 4> kSystemTypes{TIDOID, XIDOID, XIDOID, CIDOID};
 ScrollStore::ScrollStore(TupleDesc shape) : columns_(shape->natts) {
   call([&] {
     TupleDesc wider = CreateTemplateTupleDesc(columns_ + static_cast<int>(kSystemTypes.size()));
-    AttrNumber column = 1;
-    for (; column <= columns_; ++column) TupleDescCopyEntry(wider, column, shape, column);
-    for (const Oid type : kSystemTypes) TupleDescInitEntry(wider, column++, nullptr, type, -1, 0);
+    auto column = static_cast<AttrNumber>(columns_);
+    for (AttrNumber own = column; own > 0; --own) TupleDescCopyEntry(wider, own, shape, own);
+    for (const Oid type : kSystemTypes) TupleDescInitEntry(wider, ++column, nullptr, type, -1, 0);
     stored_ = MakeSingleTupleTableSlot(wider, &TTSOpsMinimalTuple);
     rows_ = tuplestore_begin_heap(true, false, work_mem);
   });

@@ -24,18 +24,10 @@ void leave_postgres_own_method() {
   call([] { ReleasePredicateLocks(false, false); });
 }
 
-// What a user's function read in a parallel worker, nobody would hear of. The plan itself may be cached.
-void keep_functions_here(QueryDesc* query) {
-  if (!query->plannedstmt->parallelModeNeeded || query->plannedstmt->invalItems == NIL) return;
-  query->plannedstmt = copy_node(query->plannedstmt);
-  query->plannedstmt->parallelModeNeeded = false;
-}
-
 void start(QueryDesc* query, int flags) { (next_start != nullptr ? next_start : standard_ExecutorStart)(query, flags); }
 
 void start_tracked(QueryDesc* query, int flags) {
   leave_postgres_own_method();
-  keep_functions_here(query);
   call([=] { start(query, flags); });
   // Steps tell of their reads themselves.
   for (const auto& [relid, rows] : rows_scanned(query->plannedstmt, query->params)) note_read_here(relid, rows);

@@ -29,7 +29,8 @@ std::vector<OffsetNumber> inserted_by_us(Relation table, const WireTid& first) {
     const Buffer buffer = ReadBuffer(table, first.block);
     LockBuffer(buffer, BUFFER_LOCK_SHARE);
     Page page = BufferGetPage(buffer);
-    for (OffsetNumber offset = first.offset; offset <= PageGetMaxOffsetNumber(page); ++offset) {
+    const auto last = static_cast<OffsetNumber>(PageGetMaxOffsetNumber(page));
+    for (OffsetNumber offset = first.offset; offset <= last; ++offset) {
       ItemId item = PageGetItemId(page, offset);
       if (!ItemIdIsNormal(item)) continue;
       const auto* header = reinterpret_cast<HeapTupleHeader>(PageGetItem(page, item));
