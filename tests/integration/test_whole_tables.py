@@ -108,6 +108,8 @@ def test_sizes_counts_and_index_upkeep_add_up(oracle):
         CREATE INDEX tagged ON t USING gin (tags);
         INSERT INTO t SELECT n, ARRAY[n], repeat('x', 3000) FROM generate_series(1, 60) n""")
     oracle.spread("t")
+    oracle.run("ANALYZE t")
+    oracle.everywhere(STATISTICS)
     sizes = """SELECT pg_relation_size(reltoastrelid), pg_relation_size(indexrelid)
                FROM pg_class JOIN pg_index ON indrelid = reltoastrelid WHERE oid = 't'::regclass"""
     assert rows(oracle.connection(2), sizes) == [tuple(map(sum, zip(*own_values(oracle, sizes))))]
@@ -115,6 +117,7 @@ def test_sizes_counts_and_index_upkeep_add_up(oracle):
     database = "SELECT pg_database_size(current_database())"
     assert value(oracle.connection(2), database) > 2 * min(own_values(oracle, database))[0]
 
+    oracle.run("UPDATE t SET tags = tags || 0")
     clean = "SELECT gin_clean_pending_list('tagged')"
     assert value(oracle.connection(3), clean) >= 3
     assert own_values(oracle, clean) == 3 * [(0,)]
@@ -154,3 +157,17 @@ def test_what_only_one_site_could_answer_is_refused(oracle):
         assert value(oracle.connection(2), f"SELECT lo_get({large_object})") == b"abc"
     finally:
         oracle.connection(2).execute(f"SELECT lo_unlink({large_object})")
+
+
+def test_a_table_that_a_rule_may_turn_into_a_view_is_listed_only_as_a_table(oracle):
+    oracle.run("CREATE TABLE t (a int)")
+    oracle.compare('CREATE RULE "_RETURN" AS ON SELECT TO t DO INSTEAD SELECT 1 AS a', site=2)
+    oracle.everywhere("TABLE t")
+    for site in oracle.cluster.sites:
+        assert value(oracle.connection(site), """SELECT (relkind = 'r') = (oid IN (SELECT relid FROM sd.table_entry))
+                                                 FROM pg_class WHERE oid = 't'::regclass""")
+
+
+def test_emptying_every_table_spares_the_dictionary(cluster):
+    with pytest.raises(errors.InsufficientPrivilege):
+        cluster.connect(2).execute("BEGIN; TRUNCATE sd.table_entry; ROLLBACK")

@@ -34,6 +34,17 @@ const Service kTruncate{"ddl.truncate", [](core::Reader& request, core::Writer&)
                           }
                         }};
 
+// Tools that reset a database between tests empty every table that they find outside PostgreSQL's own schemas.
+void spare_dictionary(const TruncateStmt* statement) {
+  for (const RangeVar* name : each<RangeVar>(statement->relations)) {
+    const Oid relid = find_relation(name);
+    if (relid == InvalidOid || relid != dictionary_relation(name->relname)) continue;
+    throw Error{ERRCODE_INSUFFICIENT_PRIVILEGE,
+                fmt::format(R"(permission denied: "{}" is a system catalog)", name->relname)}
+        .hint("Leave out schema sd.");
+  }
+}
+
 // One attempt. BEFORE triggers must see the rows of all sites and AFTER triggers none, so the other sites are
 // emptied in between: when this one has been, and PostgreSQL looks up the next function to call.
 class Truncation {
@@ -97,6 +108,7 @@ void install_truncate() {
 }
 
 void truncate_everywhere(const Statement& statement) {
+  spare_dictionary(castNode(TruncateStmt, statement.tree()));
   retry_until_unblocked(statement.tree(), [&] {
     hold_other_nodes();
     Truncation{statement}.run();

@@ -60,28 +60,31 @@ void run_analyze(Oid relid, const Findings& findings) {
   });
 }
 
-void set_correlation(Relation catalog, Oid relid, AttrNumber column, double correlation) {
+void correct_column(Relation catalog, Oid relid, AttrNumber column, const StoredColumn& stored) {
   HeapTuple entry = SearchSysCacheCopy3(STATRELATTINH, relid, Int16GetDatum(column), BoolGetDatum(false));
-  if (entry == nullptr) return;
+  if (entry == nullptr || stored.values == 0) return;
+  constexpr double kRoundingError = 1e-6;
+  reinterpret_cast<Form_pg_statistic>(GETSTRUCT(entry))->stawidth =
+      static_cast<int32>(stored.bytes / stored.values + kRoundingError);
   for (int slot = 0; slot < STATISTIC_NUM_SLOTS; ++slot) {
     bool is_null = false;
     const Datum kind = heap_getattr(entry, Anum_pg_statistic_stakind1 + slot, RelationGetDescr(catalog), &is_null);
     if (DatumGetInt16(kind) != STATISTIC_KIND_CORRELATION) continue;
     int place = Anum_pg_statistic_stanumbers1 + slot;
-    Datum number = Float4GetDatum(static_cast<float4>(correlation));
+    Datum number = Float4GetDatum(static_cast<float4>(stored.correlation));
     Datum numbers = PointerGetDatum(construct_array(&number, 1, FLOAT4OID, sizeof(float4), true, TYPALIGN_INT));
-    CatalogTupleUpdate(catalog, &entry->t_self,
-                       heap_modify_tuple_by_cols(entry, RelationGetDescr(catalog), 1, &place, &numbers, &is_null));
+    entry = heap_modify_tuple_by_cols(entry, RelationGetDescr(catalog), 1, &place, &numbers, &is_null);
   }
+  CatalogTupleUpdate(catalog, &entry->t_self, entry);
 }
 
-void set_correlations(Relation table, const std::vector<double>& correlations) {
+void correct_columns(Relation table, const std::vector<StoredColumn>& columns) {
   const OpenRelation catalog{StatisticRelationId, RowExclusiveLock};
   for (size_t position = 0, i = 0; std::cmp_less(i, RelationGetNumberOfAttributes(table)); ++i) {
     const auto* column = TupleDescAttr(RelationGetDescr(table), static_cast<int>(i));
     if (column->attisdropped) continue;
-    const double correlation = correlations.at(position++);
-    call([&] { set_correlation(catalog.get(), table->rd_id, column->attnum, correlation); });
+    const StoredColumn& stored = columns.at(position++);
+    call([&] { correct_column(catalog.get(), table->rd_id, column->attnum, stored); });
   }
 }
 
@@ -106,7 +109,7 @@ void adopt_findings(core::Reader& request, core::Writer& /*reply*/) {
 
   const Sample& sample = findings.members.front().sample;
   if (!findings.only_size) count_own_rows(table.get(), sample, dead);
-  if (!findings.only_size && !sample.rows.empty()) set_correlations(table.get(), sample.correlations);
+  if (!findings.only_size && !sample.rows.empty()) correct_columns(table.get(), sample.columns);
   set_size(table.get(), sample.size.rows, sample.size.pages);
   for (const auto& [name, size] : sample.indexes) {
     const Oid id =

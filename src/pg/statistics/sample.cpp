@@ -11,6 +11,7 @@
 extern "C" {
 #include "access/detoast.h"
 #include "storage/bufmgr.h"
+#include "utils/datum.h"
 #include "utils/sampling.h"
 #include "utils/sortsupport.h"
 #include "utils/typcache.h"
@@ -34,11 +35,12 @@ class Draw {
   Draw(Relation table, size_t wanted);
 
   [[nodiscard]] Size size() const { return size_; }
-  [[nodiscard]] std::vector<double> correlations() const;
+  [[nodiscard]] std::vector<StoredColumn> stored_columns() const;
   std::vector<std::string> encode();
 
  private:
   void consider(TupleTableSlot* row);
+  [[nodiscard]] StoredColumn measure(const FormData_pg_attribute& column) const;
   [[nodiscard]] double correlation_of(const FormData_pg_attribute& column) const;
 
   TupleDesc columns_;
@@ -120,12 +122,23 @@ double Draw::correlation_of(const FormData_pg_attribute& column) const {
   return core::correlation(places);
 }
 
-std::vector<double> Draw::correlations() const {
-  std::vector<double> found;
+StoredColumn Draw::measure(const FormData_pg_attribute& column) const {
+  StoredColumn stored{.correlation = correlation_of(column)};
+  const double share = size_.rows / static_cast<double>(std::max<size_t>(rows_.size(), 1));
+  for (HeapTuple row : rows_) {
+    bool is_null = false;
+    const Datum value = heap_getattr(row, column.attnum, columns_, &is_null);
+    if (is_null) continue;
+    stored.values += share;
+    stored.bytes += share * static_cast<double>(datumGetSize(value, column.attbyval, column.attlen));
+  }
+  return stored;
+}
+
+std::vector<StoredColumn> Draw::stored_columns() const {
+  std::vector<StoredColumn> found;
   for (int i = 0; i < columns_->natts; ++i) {
-    if (const auto* column = TupleDescAttr(columns_, i); !column->attisdropped) {
-      found.push_back(correlation_of(*column));
-    }
+    if (const auto* column = TupleDescAttr(columns_, i); !column->attisdropped) found.push_back(measure(*column));
   }
   return found;
 }
@@ -175,7 +188,7 @@ void draw_sample(core::Reader& request, core::Writer& reply) {
   Sample sample{.size = draw.size(),
                 .rows_by_node = {{this_node(), draw.size().rows}},
                 .indexes = index_sizes(table.get(), draw.size().rows)};
-  sample.correlations = draw.correlations();
+  sample.columns = draw.stored_columns();
   sample.rows = draw.encode();
   reply.put(sample);
 }
@@ -219,8 +232,12 @@ Sample sample_whole_table(Oid relid, size_t wanted) {
   for (size_t node = 0; node < parts.size(); ++node) {
     Sample& part = parts[node];
     const double weight = part.size.rows / std::max(whole.size.rows, 1.0);
-    whole.correlations.resize(part.correlations.size());
-    for (size_t i = 0; i < part.correlations.size(); ++i) whole.correlations[i] += weight * part.correlations[i];
+    whole.columns.resize(part.columns.size());
+    for (size_t i = 0; i < part.columns.size(); ++i) {
+      whole.columns[i].correlation += weight * part.columns[i].correlation;
+      whole.columns[i].values += part.columns[i].values;
+      whole.columns[i].bytes += part.columns[i].bytes;
+    }
     for (std::string& row : std::span{part.rows}.first(kept[node])) whole.rows.push_back(std::move(row));
   }
   return whole;

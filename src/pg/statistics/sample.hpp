@@ -35,16 +35,24 @@ struct NodeRows {
   static auto fields(auto& self) { return std::tie(self.node, self.rows); }
 };
 
+// What only the node that stores a column can tell, since the rows that it sends are shuffled and whole.
+struct StoredColumn {
+  double correlation = 0;  // Of its values with their order in storage.
+  double values = 0;       // That are not null.
+  double bytes = 0;        // That they take in their rows, where one that is stored out of line takes few.
+
+  static auto fields(auto& self) { return std::tie(self.correlation, self.values, self.bytes); }
+};
+
 struct Sample {
   Size size;
   std::vector<NodeRows> rows_by_node;
   std::vector<IndexSize> indexes;
-  std::vector<std::string> rows;  // Each as RowCodec writes it, in no order.
-  // For each column that is not dropped: how well its values follow the order in which a node stores the rows.
-  std::vector<double> correlations;
+  std::vector<std::string> rows;      // Each as RowCodec writes it, in no order.
+  std::vector<StoredColumn> columns;  // But for those that are dropped.
 
   static auto fields(auto& self) {
-    return std::tie(self.size, self.rows_by_node, self.indexes, self.rows, self.correlations);
+    return std::tie(self.size, self.rows_by_node, self.indexes, self.rows, self.columns);
   }
 };
 
