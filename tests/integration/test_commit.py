@@ -325,3 +325,54 @@ def test_a_restarted_site_refuses_an_older_snapshot_and_keeps_its_clock(bank):
     with pytest.raises(errors.SerializationFailure, match="too old"):
         bank.balance(reader, 3)
     assert_gains(bank, {3: 1})
+
+
+def prepare_transfer(bank, name, source=2, destination=3):
+    session = bank.begin(1)
+    bank.add(session, source, -7)
+    bank.add(session, destination, 7)
+    session.execute(f"PREPARE TRANSACTION '{name}'")
+    return session
+
+
+def test_a_client_prepares_a_transaction_that_wrote_at_other_sites(bank):
+    session = prepare_transfer(bank, "first")
+    assert_gains(bank, {})
+    earlier = bank.begin(2, "REPEATABLE READ")
+    earlier.execute("SELECT 1")
+    # A second one that fails to prepare takes nothing of the first with it.
+    for name, error in ("first", errors.DuplicateObject), ("spindle:1:2:3", errors.ReservedName):
+        with pytest.raises(error):
+            session.execute(f"BEGIN; UPDATE account SET balance = 0 WHERE id = {bank.keys[2][1]}; "
+                            f"PREPARE TRANSACTION '{name}'")
+        session.execute("ROLLBACK")
+    with pytest.raises(errors.InsufficientPrivilege):
+        session.execute("SET ROLE pg_monitor")
+        session.execute("COMMIT PREPARED 'first'")
+    bank.connect(1).execute("COMMIT PREPARED 'first'")
+    assert [value(bank.connect(site), PREPARED) for site in bank.cluster.sites] == [0, 0, 0]
+    assert bank.gains(earlier) == {} and value(earlier, SUM) == TOTAL
+    earlier.close()
+    prepare_transfer(bank, "second", 1, 3).execute("ROLLBACK PREPARED 'second'")
+    assert value(bank.connect(3), PREPARED) == 0
+    assert_gains(bank, {2: -7, 3: 7})
+
+
+def test_a_client_s_prepared_transaction_outlives_crashes(bank):
+    prepare_transfer(bank, "kept")
+    bank.cluster.kill(1)
+    bank.cluster.start()
+    bank.cluster.kill(3)
+    with pytest.raises(errors.ConnectionFailure):
+        bank.run("COMMIT PREPARED 'kept'")
+    assert bank.balance(bank.connect(2), 2) == BALANCE
+    bank.cluster.start()
+    origin = bank.connect(1)
+    origin.execute("SET sd.pause_at = 'origin.after_decision'")
+    committing = bank.start(origin.execute, "COMMIT PREPARED 'kept'")
+    await_pause(bank, "origin.after_decision")
+    bank.cluster.kill(1)
+    assert committing.exception()
+    bank.cluster.start()
+    await_nothing_prepared(bank)
+    assert_gains(bank, {2: -7, 3: 7})

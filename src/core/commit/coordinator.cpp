@@ -35,7 +35,8 @@ Actions Coordinator::on(const Ended& end) {
   Actions actions;
   for (const NodeId node : end.participants) {
     if (std::ranges::count(ended.asked_, node) > 0) {
-      actions.emplace_back(SendFinish{node, end.committed ? ended.commit_time_ : std::nullopt});
+      if (!end.left_to_client)
+        actions.emplace_back(SendFinish{node, end.committed ? ended.commit_time_ : std::nullopt});
     } else {
       actions.emplace_back(Dismiss{node, end.committed});
     }

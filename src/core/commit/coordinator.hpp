@@ -34,6 +34,7 @@ class Coordinator {
   struct Ended {
     bool committed = false;
     std::vector<NodeId> participants;  // Readers too.
+    bool left_to_client = false;       // It has not ended after all: its client has prepared it, and ends it later.
   };
   using Event = std::variant<CommitRequested, Prepared, DecisionWritten, Ended>;
 

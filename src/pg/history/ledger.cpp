@@ -129,9 +129,19 @@ Timestamp stamp_commit(Extent extent) { return take_off(extent, false); }
 
 void stamp_prepare() { take_off(Extent::kDistributed, true); }
 
-void stamp_commit_of(TransactionId prepared) {
+Timestamp stamp_commit_of(TransactionId prepared, Extent extent) {
+  park(prepared);
+  return take_off(prepared, call(ReadNextTransactionId) - 1, extent, false);
+}
+
+void park(TransactionId prepared) {
   if (Slot* slot = find_prepared(prepared)) free_slot(*slot, prepared);
-  take_off(prepared, call(ReadNextTransactionId) - 1, Extent::kLocal, false);
+}
+
+void unpark(TransactionId prepared) {
+  if (prepared == InvalidTransactionId || find_prepared(prepared) != nullptr) return;
+  const Finally leave{leave_prepared};
+  take_off(prepared, call(ReadNextTransactionId) - 1, Extent::kDistributed, true);
 }
 
 void end_flight(bool committed) noexcept {

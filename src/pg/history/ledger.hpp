@@ -23,7 +23,10 @@ void leave_prepared() noexcept;
 // Commits a prepared transaction at its origin's timestamp, or without one rolls it back.
 void finish_prepared(const std::string& gid, TransactionId xid, std::optional<Timestamp> commit_time);
 // For a user's own prepared transaction, which this backend is about to commit.
-void stamp_commit_of(TransactionId prepared);
+Timestamp stamp_commit_of(TransactionId prepared, Extent extent);
+// A prepared transaction is not in flight while it is parked. Its origin unparks it before taking its timestamp.
+void park(TransactionId prepared);
+void unpark(TransactionId prepared);
 
 // InvalidTransactionId if nothing is prepared under that name.
 TransactionId prepared_xid(const std::string& gid);

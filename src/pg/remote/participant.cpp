@@ -60,7 +60,7 @@ class Participant {
   void commit();
   void commit_alone();
   void abort();
-  void prepare(const std::string& gid);
+  void prepare(const std::string& gid, bool parks);
   void finish(std::optional<Timestamp> commit_time);
   void recover_from_error();
   [[nodiscard]] protocol::Answer answer(bool succeeded) const;
@@ -81,6 +81,7 @@ void Participant::begin() {
     StartTransactionCommand();
   });
   open_ = true;
+  prepared_xid_ = InvalidTransactionId;  // If it was parked, it is no longer ours to finish.
   staying = false;
 }
 
@@ -102,7 +103,7 @@ void Participant::abort() {
   open_ = false;
 }
 
-void Participant::prepare(const std::string& gid) {
+void Participant::prepare(const std::string& gid, bool parks) {
   check_origin_is_member();
   fault_point("participant.before_prepare");
   end_callers_work();
@@ -116,6 +117,7 @@ void Participant::prepare(const std::string& gid) {
   open_ = false;
   prepared_gid_ = gid;
   prepared_xid_ = xid;
+  if (parks) park(xid);
   fault_point("participant.after_prepare");
 }
 
@@ -184,8 +186,10 @@ void Participant::perform(Verb verb, core::Reader& in, core::Writer& out) {
     case Verb::kAbort:
       failed_ = false;
       return abort();
-    case Verb::kPrepare:
-      return prepare(std::string{in.rest()});
+    case Verb::kPrepare: {
+      const auto gid = in.get<std::string>();
+      return prepare(gid, in.get<bool>());
+    }
     case Verb::kFinishPrepared:
       failed_ = false;
       return finish(in.get<std::optional<Timestamp>>());

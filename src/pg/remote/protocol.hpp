@@ -23,7 +23,7 @@ enum class Verb : uint8_t {
   kRelease,         // Ends a transaction that wrote nothing. Not answered.
   kCommit,          // The origin's clock.
   kAbort,           //
-  kPrepare,         // A gid.
+  kPrepare,         // A gid, and whether to park the transaction: see txn/prepared.hpp.
   kFinishPrepared,  // What was just prepared: the commit's timestamp, or none to roll back.
 };
 

@@ -7,6 +7,7 @@
 #include "pg/history/ledger.hpp"
 #include "pg/remote/link.hpp"
 #include "pg/txn/decisions.hpp"
+#include "pg/txn/prepared.hpp"
 
 extern "C" {
 #include "storage/ipc.h"
@@ -35,6 +36,11 @@ void commit_alone(Link& writer) {
 // Performs the coordinator's actions, and tells it what came of them.
 class Performer {
  public:
+  // Who ends the transaction once its participants have prepared.
+  enum class Decider : uint8_t { kOrigin, kClient };
+
+  explicit Performer(Decider decider) : decider_(decider) {}
+
   void feed(const Coordinator::Event& event) {
     for (const auto& action : coordinator.step(event)) {
       std::visit([this](const auto& which) { this->perform(which); }, action);
@@ -65,10 +71,11 @@ class Performer {
 
   void perform(const Coordinator::SendPrepare& prepare) {
     if (!id_) id_ = current_global_id();
-    send(Link::to(prepare.node), Verb::kPrepare, id_->to_string());
+    send(Link::to(prepare.node), Verb::kPrepare, core::encode(id_->to_string(), decider_ == Decider::kClient));
   }
 
   void perform(const Coordinator::WriteDecision& decision) {
+    if (decider_ == Decider::kClient) return record_decision(id_.value(), decision.participants, 0);
     fault_point("origin.before_decision");
     const Timestamp time = stamp_commit(Extent::kDistributed);
     record_decision(id_.value(), decision.participants, time);
@@ -104,9 +111,12 @@ class Performer {
     }
   }
 
+  Decider decider_;
   std::optional<core::GlobalId> id_;
   std::vector<std::pair<Link*, std::shared_ptr<Exchange>>> sent_;
 };
+
+using Decider = Performer::Decider;
 
 std::vector<NodeId> finished_writers() {
   std::vector<NodeId> writers;
@@ -118,20 +128,24 @@ std::vector<NodeId> finished_writers() {
 }
 
 void before_commit() {
-  Performer performer;
+  Performer performer{Decider::kOrigin};
   performer.feed(Coordinator::CommitRequested{finished_writers(), GetTopTransactionIdIfAny() != InvalidTransactionId});
   performer.collect_votes();
 }
 
 void before_prepare() {
-  if (!finished_writers().empty()) throw unsupported("PREPARE TRANSACTION after a write");
-  if (settings.participant) stamp_prepare();
+  if (settings.participant) return stamp_prepare();
+  std::vector<NodeId> writers = finished_writers();
+  if (writers.empty()) return;
+  Performer performer{Decider::kClient};
+  performer.feed(Coordinator::CommitRequested{std::move(writers), true});
+  performer.collect_votes();
 }
 
-void conclude(bool committed) noexcept {
-  Performer performer;
+void conclude(bool committed, Decider decider = Decider::kOrigin) noexcept {
+  Performer performer{decider};
   try {
-    Coordinator::Ended end{committed, {}};
+    Coordinator::Ended end{committed, {}, decider == Decider::kClient};
     for (const Link* link : Link::in_use()) end.participants.push_back(link->node());
     performer.feed(std::move(end));
   } catch (...) {  // Out of memory, before anyone was told.
@@ -153,7 +167,7 @@ void on_transaction_event(XactEvent event, void* /*unused*/) {
       return conclude(true);
     case XACT_EVENT_PREPARE:
       leave_prepared();
-      return conclude(true);
+      return conclude(true, Decider::kClient);
     case XACT_EVENT_ABORT:
       end_flight(false);
       // A backend that exits closes its connections, which says the same.
@@ -175,6 +189,7 @@ void on_savepoint_event(SubXactEvent event, SubTransactionId /*id*/, SubTransact
 }  // namespace
 
 void install_commit_protocol() {
+  install_prepared_transactions();
   RegisterXactCallback(on_transaction_event, nullptr);
   RegisterSubXactCallback(on_savepoint_event, nullptr);
 }

@@ -4,11 +4,16 @@
 #include <random>
 
 #include "pg/base/handles.hpp"
+#include "pg/base/names.hpp"
 #include "pg/base/shared_memory.hpp"
 #include "pg/remote/service.hpp"
 
 extern "C" {
+#include "access/generic_xlog.h"
 #include "access/heapam.h"
+#include "access/twophase.h"
+#include "storage/bufmgr.h"
+#include "storage/proc.h"
 #include "storage/procarray.h"
 #include "utils/array.h"
 }
@@ -24,10 +29,20 @@ struct Boot {
 };
 Shared<Boot> boot{"spindle boot"};
 
+enum DecisionColumn : uint8_t { kGid, kXid, kParticipants, kCommitTime, kColumnCount };
+
+// Only a transaction that its client has prepared outlives a restart.
+bool is_running(const core::GlobalId& id) {
+  const auto xid = static_cast<TransactionId>(id.xid);
+  if (id.boot == boot->id) return call([=] { return TransactionIdIsInProgress(xid); });
+  const bool prepared = std::ranges::any_of(std::span{PreparedXactProcs, static_cast<size_t>(max_prepared_xacts)},
+                                            [=](const PGPROC& process) { return process.xid == xid; });
+  return prepared && call([=] { return TransactionIdIsInProgress(xid); });
+}
+
 void tell_outcome(core::Reader& request, core::Writer& reply) {
   const auto id = request.get<core::GlobalId>();
-  const bool running =
-      id.boot == boot->id && call([&] { return TransactionIdIsInProgress(static_cast<TransactionId>(id.xid)); });
+  const bool running = is_running(id);
   const auto decisions = run_sql_as_site("SELECT commit_time FROM sd.decision WHERE gid = $1", {id.to_string()});
   std::optional<core::Timestamp> decision;
   if (!decisions.empty()) decision = std::stoll(decisions[0][0].value());
@@ -65,11 +80,50 @@ void record_decision(const core::GlobalId& id, std::span<const NodeId> participa
                       PointerGetDatum(construct_array(nodes.data(), static_cast<int>(nodes.size()), INT4OID,
                                                       sizeof(int32), true, TYPALIGN_INT)),
                       Int64GetDatum(time)};
-    std::array<bool, 4> nulls{};
+    std::array<bool, kColumnCount> nulls{};
     PushActiveSnapshot(GetTransactionSnapshot());
     simple_heap_insert(table.get(), heap_form_tuple(RelationGetDescr(table.get()), values.data(), nulls.data()));
     PopActiveSnapshot();
     ForceSyncCommit();  // Participants will act on it, whatever synchronous_commit says.
+  });
+}
+
+std::optional<PendingDecision> PendingDecision::of(TransactionId prepared) {
+  const OpenRelation table{dictionary_relation("decision"), RowExclusiveLock};
+  std::array<Datum, kColumnCount> values{};
+  std::array<bool, kColumnCount> nulls{};
+  const HeapTupleData* row = call([&] {
+    SnapshotData uncommitted_too{};
+    InitDirtySnapshot(uncommitted_too);
+    SysScanDesc scan = systable_beginscan(table.get(), InvalidOid, false, &uncommitted_too, 0, nullptr);
+    HeapTuple found = systable_getnext(scan);
+    while (found != nullptr && HeapTupleHeaderGetXmin(found->t_data) != prepared) found = systable_getnext(scan);
+    found = heap_copytuple(found);
+    systable_endscan(scan);
+    if (found != nullptr) heap_deform_tuple(found, RelationGetDescr(table.get()), values.data(), nulls.data());
+    return found;
+  });
+  if (row == nullptr) return std::nullopt;
+  PendingDecision decision{text_of(values[kGid]), all_nodes(), row->t_self};
+  const ArrayType* nodes = call([&] { return DatumGetArrayTypeP(values[kParticipants]); });
+  const std::span written{reinterpret_cast<const NodeId*>(ARR_DATA_PTR(nodes)),
+                          static_cast<size_t>(ARR_DIMS(nodes)[0])};
+  std::erase_if(decision.participants, [&](NodeId node) { return std::ranges::count(written, node) == 0; });
+  return decision;
+}
+
+// In place, as nobody can update a prepared transaction's row. The time is the row's last bytes.
+void PendingDecision::set_time(core::Timestamp time) const {
+  const OpenRelation table{dictionary_relation("decision"), RowExclusiveLock};
+  call([&] {
+    const Buffer buffer = ReadBuffer(table.get(), ItemPointerGetBlockNumber(&row));
+    LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+    GenericXLogState* change = GenericXLogStart(table.get());
+    Page page = GenericXLogRegisterBuffer(change, buffer, 0);
+    ItemId item = PageGetItemId(page, ItemPointerGetOffsetNumber(&row));
+    std::memcpy(page + ItemIdGetOffset(item) + ItemIdGetLength(item) - sizeof time, &time, sizeof time);
+    GenericXLogFinish(change);
+    UnlockReleaseBuffer(buffer);
   });
 }
 

@@ -15,6 +15,18 @@ core::GlobalId current_global_id();
 // Makes the current transaction's own commit the decision.
 void record_decision(const core::GlobalId& id, std::span<const NodeId> participants, core::Timestamp time);
 
+// The decision of a transaction that its client has prepared here. It takes effect if that commits.
+struct PendingDecision {
+  std::string gid;
+  std::vector<NodeId> participants;  // Those that are still members.
+  ItemPointerData row{};
+
+  // Empty if the transaction wrote at no other node.
+  static std::optional<PendingDecision> of(TransactionId prepared);
+  // Durable once the transaction has committed.
+  void set_time(core::Timestamp time) const;
+};
+
 // Asks the transaction's origin.
 core::Verdict verdict_on(const core::GlobalId& id);
 

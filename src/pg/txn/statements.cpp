@@ -1,6 +1,5 @@
 #include "pg/txn/statements.hpp"
 
-#include "core/commit/global_id.hpp"
 #include "pg/base/handles.hpp"
 #include "pg/base/relation_changes.hpp"
 #include "pg/base/settings.hpp"
@@ -111,12 +110,6 @@ void on_start(QueryDesc* query, int flags) {
   if (concerned) entry([=] { after_start(query); });
 }
 
-void before_commit_prepared(const TransactionStmt& statement) {
-  if (statement.kind != TRANS_STMT_COMMIT_PREPARED || IsTransactionBlock() || !is_scalable_database()) return;
-  if (core::GlobalId::parse(statement.gid) && !call(superuser)) return;  // It is about to be refused.
-  if (const TransactionId xid = prepared_xid(statement.gid); xid != InvalidTransactionId) stamp_commit_of(xid);
-}
-
 // COPY reads a plain table without the executor.
 Reads reads_of(Node* statement) {
   const auto* copy = NODE_AS(CopyStmt, statement);
@@ -126,8 +119,7 @@ Reads reads_of(Node* statement) {
 }
 
 void before_utility(Node* statement) {
-  if (const auto* ending = NODE_AS(TransactionStmt, statement)) return before_commit_prepared(*ending);
-  if (IsA(statement, VariableSetStmt) || !ActiveSnapshotSet()) return;
+  if (IsA(statement, TransactionStmt) || IsA(statement, VariableSetStmt) || !ActiveSnapshotSet()) return;
   if (const auto* vacuum = NODE_AS(VacuumStmt, statement); vacuum != nullptr && vacuum->is_vacuumcmd) {
     return await_horizon(GetActiveSnapshot()->xmin);
   }
@@ -177,6 +169,8 @@ void on_transaction_event(XactEvent event, void* /*unused*/) {
 }  // namespace
 
 const Moment* transaction_moment() { return transaction.moment.get(); }
+
+void set_transaction_moment(std::shared_ptr<Moment> moment) { transaction.moment = std::move(moment); }
 
 void check_snapshot_has_time() {
   if (!transaction.imported_without_time) return;

@@ -9,6 +9,8 @@ namespace spindle::pg {
 
 // Null at READ COMMITTED.
 const Moment* transaction_moment();
+// For a participant that borrows its origin's.
+void set_transaction_moment(std::shared_ptr<Moment> moment);
 
 // Throws if the transaction has imported a snapshot that holds only for this site.
 void check_snapshot_has_time();
