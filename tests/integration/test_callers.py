@@ -1,5 +1,6 @@
 """The caller's roles, privileges and settings hold at every site."""
 import pytest
+from psycopg import errors
 
 from support import column, value
 
@@ -123,3 +124,50 @@ def test_a_role_can_be_given_a_default_role(oracle, role):
     for site in oracle.cluster.sites:
         stored = value(oracle.connection(site), "SELECT rolconfig FROM pg_roles WHERE rolname = %s", [role])
         assert stored == [f"role={role}"]
+
+
+def test_hidden_rows_and_columns_stay_hidden(oracle, role):
+    oracle.run(f"""
+        CREATE TABLE policed (id int PRIMARY KEY, n int CHECK (n < 9), secret text);
+        INSERT INTO policed SELECT g, g % 2, 'secret' || g FROM generate_series(1, 60) g;
+        CREATE TABLE partly (LIKE policed INCLUDING ALL); INSERT INTO partly TABLE policed;
+        CREATE FUNCTION is_odd(int) RETURNS boolean STABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1 = 1; END';
+        ALTER TABLE policed ENABLE ROW LEVEL SECURITY; CREATE POLICY odd ON policed USING (is_odd(n));
+        CREATE VIEW barred WITH (security_barrier) AS SELECT id, n FROM partly WHERE is_odd(n);
+        GRANT ALL ON policed, barred TO {role}; GRANT SELECT (id), UPDATE (id, n) ON partly TO {role}""")
+    oracle.spread("policed", "partly")
+    oracle.run(f"SET ROLE {role}", site=2)
+    for source in "policed", "barred":
+        for sql in ["SELECT id FROM {} WHERE 1 / n = 1", "SELECT id FROM {} WHERE id = 56 AND 1 / n = 1",
+                    "SELECT sum(1 / n) FROM {}", "SELECT id FROM {} ORDER BY id / n LIMIT 3",
+                    "UPDATE {} SET n = 1 / n WHERE id > 50", "DELETE FROM {} WHERE id = 56 AND 1 / n = 1"]:
+            oracle.run(sql.format(source), site=2)
+    for table in "policed", "partly", "barred":
+        for change in "n = 9", "id = 56", "id = 2":
+            outcome = oracle.compare(f"UPDATE {table} SET {change} WHERE id = 55", site=2)
+            assert outcome.sqlstate and "secret" not in outcome.message
+    oracle.run("RESET ROLE", site=2)
+
+
+def test_a_role_needs_the_privileges_that_one_server_asks_for(oracle, role):
+    functions = "FUNCTION nextval(regclass), setval(regclass, bigint), pg_table_size(regclass)"
+    closed = f"closed_{oracle.schema}"
+    oracle.run(f"""CREATE SCHEMA {closed} CREATE TABLE t (a int); CREATE SEQUENCE s;
+                   CREATE TABLE note (id int PRIMARY KEY, about regclass); GRANT ALL ON note, s TO {role};
+                   INSERT INTO note SELECT generate_series(1, 60), '{closed}.t'""")
+    oracle.spread("note")
+    oracle.run(f"REVOKE ALL ON {functions} FROM PUBLIC; SET ROLE {role}", site=2)
+    try:
+        oracle.run("UPDATE note SET id = id + 100 RETURNING about::text", site=2)
+        for call in "nextval('s')", "setval('s', 5)", "pg_table_size('note')":
+            assert oracle.fails(f"SELECT {call}", site=2) == "42501"
+    finally:
+        oracle.run(f"RESET ROLE; GRANT ALL ON {functions} TO PUBLIC; DROP SCHEMA {closed} CASCADE", site=2)
+
+
+def test_only_a_superuser_takes_over_a_role_that_a_node_has(oracle, role):
+    other_database = oracle.cluster.connect(3, dbname="postgres")
+    other_database.execute(f"CREATE ROLE admin_{role} SUPERUSER")
+    with pytest.raises(errors.DuplicateObject):
+        oracle.connection().execute(f"ALTER ROLE {role} CREATEROLE; SET ROLE {role}; CREATE ROLE admin_{role}")
+    other_database.execute(f"DROP ROLE admin_{role}")

@@ -8,15 +8,19 @@ from support.bank import Bank
 PORT = "current_setting('port')::int"
 
 
+def stored(oracle, site, aggregate):
+    session = oracle.cluster.connect(site, options="-c sd.local_only=on")
+    return value(session, f"SELECT {aggregate} FROM {oracle.schema}.account")
+
+
 @pytest.fixture
 def shop(oracle):
-    """Spread accounts, and a history whose rows lie with them. `keys` has an account of each site."""
+    """Spread accounts. `keys` has an account of each site."""
     oracle.run("""CREATE TYPE mood AS ENUM ('glad', 'sad');
                   CREATE TABLE account (id int PRIMARY KEY, balance int CHECK (balance >= 0), mood mood);
                   INSERT INTO account SELECT g, 100, 'glad' FROM generate_series(1, 60) g""")
     oracle.spread("account")
-    oracle.keys = {site: value(oracle.cluster.connect(site, options="-c sd.local_only=on"),
-                               f"SELECT min(id) FROM {oracle.schema}.account") for site in oracle.cluster.sites}
+    oracle.keys = {site: stored(oracle, site, "min(id)") for site in oracle.cluster.sites}
     return oracle
 
 
@@ -124,14 +128,31 @@ def test_a_keyed_routine_keeps_its_session(shop, role):
     assert shop.run(f"CALL work({shop.keys[2]}, NULL)") == [("7",)]
 
 
-def test_a_stale_image_and_wrong_declarations(shop):
+def test_a_keyed_routine_sees_its_transaction_s_snapshot(shop):
+    key = shop.keys[2]
+    shop.run(keyed("add(who int, amount int, OUT total int)", """
+        UPDATE account SET balance = balance + amount WHERE id = who AND amount > 0;
+        SELECT sum(balance) INTO total FROM account WHERE id IN (who, who + 1)"""))
+    shop.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    shop.run(f"UPDATE account SET balance = 0 WHERE id = {key + 1}", site=3)
+    assert sites_of(shop, f"CALL add({key}, 5, NULL)") == sites_of(shop, f"CALL add({key}, 0, NULL)") == [2]
+    shop.run("TABLE account")
+    assert shop.fails(f"CALL add({key + 1}, 5, NULL)") == "40001"
+    shop.run("ROLLBACK")
+    assert shop.run(f"CALL add({key}, 5, NULL)") == [(105,)]
+
+
+def test_a_stale_image_and_wrong_declarations(shop, role):
     shop.run(keyed("look(who int)", "PERFORM FROM account WHERE id = who"))
     shop.run("INSERT INTO account SELECT g, 1 FROM generate_series(61, 300) g")
     shop.spread("account")
     for owner in shop.cluster.sites:
-        at_owner = shop.cluster.connect(owner, options="-c sd.local_only=on")
-        key = value(at_owner, f"SELECT max(id) FROM {shop.schema}.account")
+        key = stored(shop, owner, "max(id)")
         assert [sites_of(shop, f"CALL look({key})", origin) for origin in (3, 2, 1)] == [[owner]] * 3
+    # Where it runs would tell a role the keys at which segments begin.
+    shop.run(f"SET ROLE {role}")
+    assert sites_of(shop, f"CALL look({shop.keys[3]})") == [1]
+    shop.run("RESET ROLE")
     for declaration, sqlstate in ("account", "22023"), ("account(nobody)", "42P02"), ("nowhere(who)", "42P01"):
         with pytest.raises(psycopg.Error) as caught:
             shop.connection().execute(f"ALTER PROCEDURE look SET sd.key = '{declaration}'; CALL look(1)")

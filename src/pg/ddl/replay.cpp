@@ -80,7 +80,8 @@ Node* adapt(Node* tree, const Replay& replay) {
   }
   // Roles belong to the server, where another scalable database may have made or dropped this one already.
   if (auto* stmt = NODE_AS(DropRoleStmt, tree)) stmt->missing_ok = true;
-  if (const auto* stmt = NODE_AS(CreateRoleStmt, tree)) {
+  // Anyone else would gain the powers that the role has here.
+  if (const auto* stmt = NODE_AS(CreateRoleStmt, tree); stmt != nullptr && call(superuser)) {
     if (call([=] { return get_role_oid(stmt->role, true); }) != InvalidOid) return nullptr;
   }
   return tree;

@@ -4,16 +4,12 @@
 
 #include "pg/base/names.hpp"
 #include "pg/catalog/images.hpp"
+#include "pg/catalog/key_privileges.hpp"
 #include "pg/catalog/tables.hpp"
 #include "pg/growth/census.hpp"
 #include "pg/growth/keys.hpp"
 #include "pg/growth/move_log.hpp"
 #include "pg/remote/placements.hpp"
-
-extern "C" {
-#include "utils/acl.h"
-#include "utils/rls.h"
-}
 
 namespace spindle::pg {
 namespace {
@@ -68,18 +64,6 @@ core::Placement best_placement(Oid relid) {
   core::Placement placement = image_of(relid)->placement();
   ask_if_up(placement.home, [&] { placement = latest_placement(relid); });
   return placement;
-}
-
-// Bounds are keys of rows.
-bool may_see_bounds(Oid relid, const core::Placement& placement) {
-  return call([&] {
-    if (check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED) return false;
-    return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
-           (placement.keyed() && std::ranges::all_of(placement.key, [&](const std::string& column) {
-              return pg_attribute_aclcheck(relid, get_attnum(relid, column.c_str()), GetUserId(), ACL_SELECT) ==
-                     ACLCHECK_OK;
-            }));
-  });
 }
 
 Text bound_text(const core::Key& bound, bool visible) {

@@ -2,11 +2,10 @@
 
 #include "pg/base/names.hpp"
 #include "pg/catalog/images.hpp"
+#include "pg/catalog/key_privileges.hpp"
 #include "pg/compat.hpp"
 
 extern "C" {
-#include "utils/acl.h"
-#include "utils/rls.h"
 #include "utils/wait_event.h"
 }
 
@@ -15,11 +14,7 @@ namespace spindle::pg {
 Error with_rows_held(Error error, NodeId node, Oid relid) {
   const LayoutPtr image = image_of(relid);
   if (!image->placement().holds_rows(node)) return error;
-  // Bounds are values of the table's rows.
-  const bool may_see_keys = call([=] {
-    return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
-           check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED;
-  });
+  const bool may_see_keys = may_see_bounds(relid, image->placement());
   const std::string rows = may_see_keys ? image->placement().describe_rows_at(node) : "rows";
   return std::move(error).detail(fmt::format("It holds {} of table \"{}\".", rows, RelationName::of(relid).name));
 }

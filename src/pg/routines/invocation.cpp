@@ -221,8 +221,8 @@ std::string invoke(std::string_view invocation) {
   FunctionCallInfo fcinfo = prepare_call(expression);
   // The queries of a function that is not volatile share its caller's snapshot.
   const auto moment = std::make_shared<Moment>();
-  if (call([=] { return func_volatile(expression->funcid); }) != PROVOLATILE_VOLATILE)
-    moment->mark(GetActiveSnapshot());
+  const bool is_volatile = call([=] { return func_volatile(expression->funcid); }) == PROVOLATILE_VOLATILE;
+  if (!is_volatile && !Moment::of(GetActiveSnapshot())) moment->mark(GetActiveSnapshot());
   core::Writer out;
   expression->funcretset ? call_for_set(fcinfo, shape, out) : shape.write(call_once(fcinfo), out);
   return out.take();

@@ -4,12 +4,14 @@
 
 #include "pg/base/settings.hpp"
 #include "pg/catalog/images.hpp"
+#include "pg/catalog/key_privileges.hpp"
 #include "pg/catalog/tables.hpp"
 #include "pg/remote/placements.hpp"
 #include "pg/remote/unreachable.hpp"
 #include "pg/routines/invocation.hpp"
 #include "pg/routines/statement.hpp"
 #include "pg/routines/visit.hpp"
+#include "pg/txn/statements.hpp"
 #include "pg/write/writes.hpp"
 
 extern "C" {
@@ -50,6 +52,7 @@ VisitReport take_report(const Reply& reply) {
 VisitReport visit(NodeId node, FunctionCallInfo fcinfo, std::optional<KeyClaim> claim) {
   const bool may_write = is_volatile(fcinfo) && !IsInParallelMode();
   finish_writes();
+  if (transaction_moment() != nullptr) Moment::of(call(GetTransactionSnapshot))->check_reached(node);
   if (may_write) call(CommandCounterIncrement);
   const bool may_commit = may_write && is_whole_transaction(fcinfo);
   const std::string request =
@@ -70,6 +73,11 @@ bool can_return_at_once(FunctionCallInfo fcinfo) {
   return !fcinfo->flinfo->fn_retset || (set != nullptr && (set->allowedModes & SFRM_Materialize) != 0);
 }
 
+// Only the origin keeps track of what a SERIALIZABLE transaction reads.
+bool can_lend_snapshot() {
+  return !IsolationUsesXactSnapshot() || (!IsolationIsSerializable() && transaction_moment() != nullptr);
+}
+
 // At the node it would get a snapshot of its own.
 bool shares_snapshot(FunctionCallInfo fcinfo) {
   if (is_volatile(fcinfo)) return false;
@@ -83,7 +91,7 @@ const char* reason_to_stay(FunctionCallInfo fcinfo) {
   Oid its_toast_schema = InvalidOid;
   GetTempNamespaceState(&temporary_schema, &its_toast_schema);
   if (temporary_schema != InvalidOid) return "the session has had temporary objects";
-  if (IsolationUsesXactSnapshot()) return "the transaction is not READ COMMITTED";
+  if (!can_lend_snapshot()) return "the transaction is SERIALIZABLE";
   if (IsInParallelMode()) return "the statement runs in parallel";
   if (!can_travel(fcinfo) || !can_return_at_once(fcinfo)) return "its arguments or result cannot be sent";
   // A function that returns its rows one by one is called for each.
@@ -135,6 +143,7 @@ std::optional<Datum> run_at_key(const KeyDeclaration& declaration, FunctionCallI
   check_usable(key.table());
   for (;;) {
     const LayoutPtr image = image_of(key.table());
+    if (!may_select_key(key.table(), image->placement())) return stay(fcinfo, "its role may not read the key");
     const auto node = key.node_in(*image);
     if (!node) return stay(fcinfo, "no single node has its rows");
     if (*node == this_node()) return std::nullopt;
@@ -152,9 +161,10 @@ Datum run_at_node(NodeId other, FunctionCallInfo fcinfo) {
     throw Error{ERRCODE_FEATURE_NOT_SUPPORTED, "this call cannot be sent to another node"}.hint(
         "Triggers, operators, temporary objects, cursors and records without OUT parameters stay at their site.");
   }
-  if (IsolationUsesXactSnapshot()) {
-    throw Error{ERRCODE_FEATURE_NOT_SUPPORTED, "a routine can be sent to another node only at READ COMMITTED"}.hint(
-        "Connect to that node, or lock the rows that must not change.");
+  check_snapshot_has_time();
+  if (!can_lend_snapshot()) {
+    throw Error{ERRCODE_FEATURE_NOT_SUPPORTED, "a SERIALIZABLE transaction cannot send a routine to another node"}.hint(
+        "Connect to that node, or use REPEATABLE READ and lock the rows that must not change.");
   }
   return result_of(visit(other, fcinfo, std::nullopt), fcinfo);
 }

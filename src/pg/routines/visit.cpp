@@ -5,6 +5,8 @@
 #include "pg/remote/confinement.hpp"
 #include "pg/routines/invocation.hpp"
 #include "pg/routines/oversight.hpp"
+#include "pg/txn/borrowed_snapshot.hpp"
+#include "pg/txn/statements.hpp"
 #include "pg/write/routed_tables.hpp"
 #include "pg/write/writes.hpp"
 
@@ -27,6 +29,8 @@ VisitReport oversee(const Circumstances& circumstances, const std::function<std:
   const Scoped notices{client_min_messages, circumstances.least_notice};
   const ActingAs caller{GetUserId(), circumstances.restricted ? SECURITY_RESTRICTED_OPERATION : 0};
   const PassingSettings passing;
+  std::optional<BorrowedSnapshot> snapshot;
+  if (circumstances.snapshot_time) snapshot.emplace(*circumstances.snapshot_time);
   forget_sequence_uses();
   begin_oversight();
   VisitReport report;
@@ -109,8 +113,13 @@ void fire_deferred_triggers(core::Reader& request, core::Writer& reply) {
 }  // namespace
 
 Circumstances Circumstances::present() {
-  return {GetCurrentTransactionStartTimestamp(), GetCurrentStatementStartTimestamp(), XactReadOnly,
-          InSecurityRestrictedOperation(), client_min_messages};
+  const Moment* moment = transaction_moment();
+  return {GetCurrentTransactionStartTimestamp(),
+          GetCurrentStatementStartTimestamp(),
+          XactReadOnly,
+          InSecurityRestrictedOperation(),
+          client_min_messages,
+          moment != nullptr ? std::optional{moment->time()} : std::nullopt};
 }
 
 const Service kRunRoutine{"routine.run", run_routine};

@@ -7,6 +7,7 @@
 #include "pg/sequences/visitors.hpp"
 
 #include "core/placement/placement.hpp"
+#include "core/snapshot/clock.hpp"
 
 namespace spindle::pg {
 
@@ -17,11 +18,13 @@ struct Circumstances {
   bool read_only = false;
   bool restricted = false;  // Within a security-restricted operation.
   int32_t least_notice = 0;
+  std::optional<core::Timestamp> snapshot_time;  // At REPEATABLE READ.
 
   static Circumstances present();
 
   static auto fields(auto& self) {
-    return std::tie(self.transaction_start, self.statement_start, self.read_only, self.restricted, self.least_notice);
+    return std::tie(self.transaction_start, self.statement_start, self.read_only, self.restricted, self.least_notice,
+                    self.snapshot_time);
   }
 };
 

@@ -8,6 +8,7 @@
 extern "C" {
 #include "access/detoast.h"
 #include "access/transam.h"
+#include "catalog/pg_authid.h"
 #include "utils/typcache.h"
 }
 
@@ -165,7 +166,15 @@ Datum RowCodec::read_value(const Column& column, core::Reader& in) {
   Oid function = InvalidOid;
   Oid parameter = InvalidOid;
   getTypeInputInfo(column.type, &function, &parameter);
-  return OidInputFunctionCall(function, copy, parameter, -1);
+  if (!is_object_name(column.type)) return OidInputFunctionCall(function, copy, parameter, -1);
+  // A role may hold the number of an object in a schema that it cannot use. An abort gives the role back too.
+  Oid role = InvalidOid;
+  int context = 0;
+  GetUserIdAndSecContext(&role, &context);
+  SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, context | SECURITY_LOCAL_USERID_CHANGE);
+  const Datum object = OidInputFunctionCall(function, copy, parameter, -1);
+  SetUserIdAndSecContext(role, context);
+  return object;
 }
 
 void RowCodec::read(core::Reader& in, Datum* values, bool* nulls) const {

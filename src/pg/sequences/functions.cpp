@@ -81,6 +81,7 @@ SPINDLE_SQL_FUNCTION(sd_sequence_support) { return simplify_to_counterpart(fcinf
 SPINDLE_SQL_FUNCTION(sd_nextval) {
   const Oid relid = PG_GETARG_OID(0);
   const bool needs_privilege = !is_for_identity(fcinfo);
+  if (needs_privilege) check_builtin_privilege(fcinfo);
   const OpenRelation sequence{relid, AccessShareLock};
   if (!has_home_elsewhere(relid)) {
     const int64_t value = call([=] { return nextval_internal(relid, needs_privilege); });
@@ -93,9 +94,13 @@ SPINDLE_SQL_FUNCTION(sd_nextval) {
   PG_RETURN_INT64(draw_from_home(sequence.get()));
 }
 
-SPINDLE_SQL_FUNCTION(sd_currval) { PG_RETURN_INT64(current_value(PG_GETARG_OID(0))); }
+SPINDLE_SQL_FUNCTION(sd_currval) {
+  check_builtin_privilege(fcinfo);
+  PG_RETURN_INT64(current_value(PG_GETARG_OID(0)));
+}
 
 SPINDLE_SQL_FUNCTION(sd_lastval) {
+  check_builtin_privilege(fcinfo);
   check_lastval_is_known();
   const int64_t local = call([=] { return DatumGetInt64(lastval(fcinfo)); });
   const auto sequence = remote_last_sequence(local);
@@ -107,6 +112,7 @@ SPINDLE_SQL_FUNCTION(sd_lastval) {
 }
 
 SPINDLE_SQL_FUNCTION(sd_setval) {
+  check_builtin_privilege(fcinfo);
   const Oid relid = PG_GETARG_OID(0);
   const bool is_called = PG_NARGS() < 3 || PG_GETARG_BOOL(2);
   const OpenRelation sequence{relid, AccessShareLock};
@@ -126,6 +132,7 @@ SPINDLE_SQL_FUNCTION(sd_setval) {
 
 // Whether a role without privileges gets an error or null varies by release, so PostgreSQL answers those.
 SPINDLE_SQL_FUNCTION(sd_sequence_last_value) {
+  check_builtin_privilege(fcinfo);
   const Oid relid = PG_GETARG_OID(0);
   const OpenRelation sequence{relid, AccessShareLock};
   if (!has_home_elsewhere(relid) || !has_privilege(relid, ACL_SELECT | ACL_USAGE)) {
@@ -138,6 +145,7 @@ SPINDLE_SQL_FUNCTION(sd_sequence_last_value) {
 
 // What pg_dump calls, from PostgreSQL 18 on.
 SPINDLE_SQL_FUNCTION(sd_get_sequence_data) {
+  check_builtin_privilege(fcinfo);
   const Oid relid = PG_GETARG_OID(0);
   if (!has_home_elsewhere(relid) || !has_privilege(relid, ACL_SELECT)) {
     return call([=] { return OidFunctionCall1(fmgr_internal_function("pg_get_sequence_data"), PG_GETARG_DATUM(0)); });

@@ -88,6 +88,8 @@ void Moment::mark(Snapshot snapshot) {
   if (std::exchange(mark_of(snapshot), id_) != id_) last_marked = shared_from_this();
 }
 
+void Moment::unmark(Snapshot snapshot) { mark_of(snapshot) = kUnmarked; }
+
 std::vector<Timestamp> Moment::ask(std::vector<NodeId> nodes) {
   pin_.emplace();
   if (is_confined()) {
@@ -149,6 +151,11 @@ void Moment::impose(Snapshot snapshot, const Reads& reads) {
   View& view = view_.value();
   view.cover(reads);
   view.apply_to(snapshot);
+}
+
+TransactionId Moment::oldest_xid() {
+  view_.value().cover({});
+  return view_->xmin();
 }
 
 void Moment::check_reached(NodeId node) {

@@ -27,6 +27,7 @@ class Moment : public std::enable_shared_from_this<Moment> {
 
   // Queries under this copied snapshot and its later copies will find the moment, as a STABLE function's do.
   void mark(Snapshot snapshot);
+  static void unmark(Snapshot snapshot);
 
   // Sets the time after all that these nodes have committed, by asking for their clocks.
   void agree_with(std::span<const NodeId> nodes);
@@ -40,6 +41,9 @@ class Moment : public std::enable_shared_from_this<Moment> {
   // Makes a copied snapshot, taken before the time was set, see these rows as they were then, unless the moment
   // is late. Marks it too.
   void impose(Snapshot snapshot, const Reads& reads);
+
+  // The xmin that a snapshot needs for impose(). Keeps the rows from there on.
+  TransactionId oldest_xid();
 
   // Throws, once, what asking for the node's clock did. That saves waiting for it a second time.
   // Throws too if the node was not asked or heard then, and the time may be too early for it.
