@@ -24,6 +24,16 @@ Step step_of(const CustomScan* plan) {
 
 bool is_version_column(const StepColumn& column) { return column.target < SelfItemPointerAttributeNumber; }
 
+// PostgreSQL gives a custom scan a virtual slot, which has no system columns, and compiles its expressions for that.
+TupleTableSlot* use_heap_slot(ScanState* scan) {
+  return call([=] {
+    ExecInitScanTupleSlot(scan->ps.state, scan, scan->ss_ScanTupleSlot->tts_tupleDescriptor, &TTSOpsHeapTuple);
+    ExecAssignScanProjectionInfo(scan);
+    scan->ps.qual = ExecInitQual(scan->ps.plan->qual, &scan->ps);
+    return scan->ss_ScanTupleSlot;
+  });
+}
+
 class SiteScan {
  public:
   SiteScan(CustomScanState* node, int flags);
@@ -79,10 +89,7 @@ SiteScan::SiteScan(CustomScanState* node, int flags)
   if (executor_->es_epq_active != nullptr) {
     recheck_ = call([this] { return ExecInitQual(static_cast<List*>(lsecond(plan_->custom_exprs)), &node_->ss.ps); });
   }
-  if (std::ranges::any_of(step_.columns, is_version_column)) {
-    row_ = node_->ss.ss_ScanTupleSlot = call(
-        [this] { return ExecAllocTableSlot(&executor_->es_tupleTable, row_->tts_tupleDescriptor, &TTSOpsHeapTuple); });
-  }
+  if (std::ranges::any_of(step_.columns, is_version_column)) row_ = use_heap_slot(&node->ss);
   if ((flags & EXEC_FLAG_BACKWARD) != 0) returned_.emplace(row_->tts_tupleDescriptor);
   std::fill_n(row_->tts_isnull, row_->tts_tupleDescriptor->natts, true);
   if ((flags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
@@ -165,7 +172,7 @@ TupleTableSlot* SiteScan::complete_row(const RowHeader& header) {
   ExecStoreVirtualTuple(row_);
   if (TTS_IS_VIRTUAL(row_)) return row_;
   header.put_on(row_);
-  call([this] { slot_getallattrs(row_); });  // Our expressions were compiled for rows that need no extracting.
+  call([this] { slot_getallattrs(row_); });  // Whoever takes the offered row reads its values directly.
   return row_;
 }
 
