@@ -11,6 +11,9 @@ ROWS = 50
 ACTIONS = ["NO ACTION", "RESTRICT", "CASCADE", "CASCADE", "CASCADE", "SET NULL"]
 INDEXES = ["(a)", "(b, a)", "(n DESC)", "(lower(s))", "(a) WHERE n > 4", "USING hash (b)", "(n) INCLUDE (x)",
            "USING brin (x)"]
+UNIQUE_INDEXES = ["(k)", "(k)", "(k, n)", "(k) WHERE n > 2", "((k / 2))"]
+CONSTRAINTS = ["UNIQUE NULLS NOT DISTINCT (k, b)", "EXCLUDE USING gist (int4range(k, k + 2) WITH &&) WHERE (k >= 0)",
+               "UNIQUE (k) DEFERRABLE", "UNIQUE (k) INITIALLY DEFERRED", "EXCLUDE (k WITH =) INITIALLY DEFERRED"]
 TRIGGER_FUNCTIONS = """
     CREATE TABLE journal (source name, event text, n bigint);
     CREATE FUNCTION adjust() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
@@ -36,7 +39,12 @@ class Table:
     key: str | None
     partitioning: str | None = None
     unique: str | None = None  # A target for ON CONFLICT.
+    constraint: str | None = None  # Another one on k.
     parent: "Table | None" = None  # Whose key the columns of the same names refer to.
+
+    @property
+    def defers(self):
+        return "DEFERR" in (self.constraint or "")
 
 
 class Schema:
@@ -49,7 +57,9 @@ class Schema:
             if dice.chance(0.2):
                 table.partitioning = "HASH" if self.leading_type(table).hashes_alike and dice.chance(0.5) else "RANGE"
             elif dice.chance(0.3):
-                table.unique = dice.pick("(k)", "(k)", "(k, n)", "(k) WHERE n > 2", "((k / 2))")
+                table.unique = dice.choice(UNIQUE_INDEXES)
+            elif dice.chance(0.4):
+                table.constraint = dice.choice(CONSTRAINTS)
             if position > 0 and self.tables[0].key == "a" and dice.chance(0.4):
                 table.parent = self.tables[0]
 
@@ -111,7 +121,12 @@ class Schema:
             yield from self.create_partitions(table)
         if table.unique:
             yield f"CREATE UNIQUE INDEX ON {name} {table.unique}"
+        if table.constraint and not table.defers:
+            yield f"ALTER TABLE {name} ADD {table.constraint}"
         yield self.fill(table)
+        if table.defers:
+            yield f"UPDATE {name} SET k = NULL WHERE k IN (SELECT k FROM {name} GROUP BY k HAVING count(*) > 1)"
+            yield f"ALTER TABLE {name} ADD {table.constraint}"
         if table.parent:
             yield (f"ALTER TABLE {name} ADD FOREIGN KEY (a) REFERENCES {table.parent.name} "
                    f"ON DELETE {dice.choice(ACTIONS)} ON UPDATE {dice.choice(ACTIONS)} "

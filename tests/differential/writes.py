@@ -39,6 +39,8 @@ class Writes:
         n = self.dice.randrange(10) if table.unique else self.pick("(p.n + 1) % 10", "p.n + 1", "NULL")
         change = self.pick(f"n = {n}", f"n = {n}, s = upper(p.s)", "x = p.x + 1, s = DEFAULT", "a = p.a",
                            f"x = (SELECT count(*) FROM {table.name} i WHERE i.b = p.b)")
+        if table.defers and self.dice.chance(0.5):
+            change = self.pick("k = 400 - p.k", "k = p.k + 1")
         return f"UPDATE {self.target(table)} p SET {change} {self.where()}"
 
     def update_key(self, table):
@@ -63,7 +65,7 @@ class Writes:
         table = self.schema.table()
         clauses = [self.dice.maybe("WHEN MATCHED AND q.n = 9 THEN DELETE"),
                    f"WHEN MATCHED AND {self.conditions.simple('p')} THEN UPDATE SET x = p.x + 1, s = q.s"]
-        if table.key != "b":
+        if table.key != "b" and "NULLS" not in (table.constraint or ""):
             clauses.append(self.dice.maybe("WHEN NOT MATCHED AND q.n < 3 THEN INSERT (a, b, n) VALUES (q.a, q.b, q.n)"))
         return f"MERGE INTO {table.name} p USING {self.other()} ON p.a = q.a {' '.join(clauses)}"
 

@@ -198,19 +198,6 @@ def test_bounds_follow_the_types_in_the_key(oracle):
     oracle.everywhere("TABLE t")
 
 
-def test_a_unique_index_off_the_key_gathers_the_table(oracle):
-    split_table(oracle, columns="id int PRIMARY KEY, v int, w int", values="n, n, n % 59")
-    assert oracle.fails("CREATE UNIQUE INDEX ON t (w)") == "23505"
-    assert oracle.fails("ALTER TABLE t ADD EXCLUDE (w WITH =) DEFERRABLE", site=3) == "23P01"
-    assert notices_of(oracle.connection(2), "CREATE UNIQUE INDEX ON t (w, id)") == []
-    assert len(oracle.nodes_of("t")) > 1
-    (notice,) = notices_of(oracle.connection(2), "CREATE UNIQUE INDEX CONCURRENTLY ON t (v)")
-    assert "to one node" in notice
-    oracle.cluster.settle()
-    assert len(oracle.nodes_of("t")) == 1
-    oracle.everywhere("TABLE t")
-
-
 def test_constraints_are_validated_over_all_rows(oracle, role):
     split_table(oracle, "parent")
     split_table(oracle, "child", values="n, 62 - n")

@@ -202,27 +202,11 @@ def test_a_table_without_a_key_waits_for_one_unless_settled(oracle, db):
     assert_stored_as_placed(oracle.cluster, f"{oracle.schema}.t")
 
 
-def test_a_unique_index_off_the_key_keeps_the_table_whole(db):
-    db.execute("CREATE TABLE t (id int PRIMARY KEY, code int CONSTRAINT one_code UNIQUE); "
-               "INSERT INTO t SELECT g, g FROM generate_series(1, 60) g")
+def test_a_key_that_sorts_differently_at_each_node_keeps_the_table_whole(db):
+    db.execute("CREATE TABLE t (id regclass PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 40)")
     settle(db)
-    assert sizes(db, "t") == [60]
-    assert "one_code" in value(db, "SELECT why_not_split FROM sd.tables WHERE table_name = 't'::regclass")
-    db.execute("ALTER TABLE t DROP CONSTRAINT one_code")
-    settle(db)
-    assert sizes(db, "t") == [20, 20, 20]
-
-
-@pytest.mark.parametrize(("columns", "values", "splits"), [
-    ("id int PRIMARY KEY, n int, UNIQUE (n, id)", "g, g", True),
-    ("id int PRIMARY KEY DEFERRABLE, n int, EXCLUDE (id WITH =, n WITH =)", "g, g", True),
-    ("id int PRIMARY KEY, n int, UNIQUE (n) INCLUDE (id)", "g, g", False),
-    ("id int PRIMARY KEY, n int4range, EXCLUDE USING gist (n WITH &&)", "g, int4range(g, g + 1)", False),
-    ("id regclass PRIMARY KEY", "g", False)])
-def test_a_table_splits_only_if_its_indexes_would_still_hold(db, columns, values, splits):
-    db.execute(f"CREATE TABLE t ({columns}); INSERT INTO t SELECT {values} FROM generate_series(1, 40) g")
-    settle(db)
-    assert sizes(db, "t") == ([20, 20] if splits else [40])
+    assert sizes(db, "t") == [40]
+    assert '"id"' in value(db, "SELECT why_not_split FROM sd.tables WHERE table_name = 't'::regclass")
 
 
 def test_options_of_a_partitioned_table_go_to_its_partitions(db):
@@ -436,7 +420,7 @@ def test_five_nodes_take_a_share_each_and_give_it_back(make_cluster):
     db.execute("SELECT sd_alter_node('site5', role => 'client')")
     client = cluster.connect(5)
     load(client, "keyless", 400, key="")
-    db.execute("CREATE TABLE whole (id int UNIQUE); INSERT INTO whole SELECT generate_series(1, 100)")
+    db.execute("CREATE TABLE whole (id regclass PRIMARY KEY); INSERT INTO whole SELECT generate_series(1, 100)")
     db.execute("CREATE MATERIALIZED VIEW summary AS SELECT id FROM t2")
     client.execute("SELECT sd_drop_node('site1')")
     settle(client)

@@ -23,6 +23,9 @@ namespace {
 
 enum TableEntryColumn : uint8_t { kRelid = 1, kPlain, kHasImage, kPlacement };
 
+// A column number that no column has, so that the lock is ours alone.
+constexpr uint16 kPlacementOfTable = 0xFFFF;
+
 // For each table, the newest transaction that changed its record; tables may share a slot. Once that transaction
 // is older than a snapshot's xmin, the record is the same under that snapshot and every later one. So a cached
 // record is checked by one read, and moving rows invalidates no plan.
@@ -181,7 +184,8 @@ void set_has_image(Oid relid, bool usable) { set_flag(relid, "has_image", usable
 
 void check_usable(Oid relid) {
   const Flags flags = flags_of(relid);
-  if (flags.storage == Storage::kOrdinary || MyBackendType != B_BACKEND || settings.confined) return;
+  if (flags.storage == Storage::kOrdinary || MyBackendType != B_BACKEND || settings.confined || reads_to_validate)
+    return;
   const bool is_server = this_role() == NodeRole::kServer;
   if (flags.has_image && !is_server) return;
   const std::string node = node_entry(this_node()).name;
@@ -213,9 +217,11 @@ std::vector<std::pair<Oid, core::Placement>> recorded_placements() {
 }
 
 void lock_placement(Oid relid, LOCKMODE mode) {
-  // A column number that no column has, so that the lock is ours alone.
-  constexpr uint16 kPlacementOfTable = 0xFFFF;
   call([=] { LockDatabaseObject(RelationRelationId, relid, kPlacementOfTable, mode); });
+}
+
+void unlock_placement(Oid relid, LOCKMODE mode) {
+  UnlockDatabaseObject(RelationRelationId, relid, kPlacementOfTable, mode);
 }
 
 }  // namespace spindle::pg

@@ -34,6 +34,8 @@ void set_has_image(Oid relid, bool usable);
 
 // Throws if this site does not take queries on the table: it is a server, or has no image of it.
 void check_usable(Oid relid);
+// Every node takes schema changes, and so the queries that validate them.
+inline bool reads_to_validate = false;
 
 std::vector<Oid> scalable_tables();
 // Every table's latest record, read without locking or caching anything.
@@ -42,6 +44,8 @@ std::vector<std::pair<Oid, core::Placement>> recorded_placements();
 // The placement lock keeps this site's rows of a table from leaving, and lasts the transaction. Whoever writes or
 // locks rows of a spread table here takes it in ShareLock mode first; whoever moves them, in ExclusiveLock mode.
 void lock_placement(Oid relid, LOCKMODE mode);
+// Undoes one such call, for one who has written nothing under it.
+void unlock_placement(Oid relid, LOCKMODE mode);
 
 void install_table_cache();
 

@@ -1,7 +1,6 @@
 #include "pg/ddl/concurrent_index.hpp"
 
-#include "pg/catalog/tables.hpp"
-#include "pg/ddl/node_sessions.hpp"
+#include "pg/ddl/unique_indexes.hpp"
 
 namespace spindle::pg {
 namespace {
@@ -12,6 +11,13 @@ constexpr const char* kDescribe = R"(
          indrelid::regclass, c.oid::regclass
   FROM pg_class c JOIN pg_index ON indexrelid = c.oid LEFT JOIN pg_tablespace t ON t.oid = reltablespace
   WHERE c.oid = $1::oid)";
+
+// A unique one is no longer kept up either, or duplicates that lie apart would stop the move that brings them
+// together. Touching the table's row drops the plans that use the index.
+constexpr const char* kInvalidate = R"(
+  WITH changed AS (UPDATE pg_index SET indisvalid = false, indisready = indisready AND NOT indisunique
+                   WHERE indexrelid = to_regclass($1) AND indisvalid AND indrelid = to_regclass($2) RETURNING indrelid)
+  UPDATE pg_class SET relhasindex = true WHERE oid IN (TABLE changed))";
 
 struct Index {
   explicit Index(const TextRow& described)
@@ -52,12 +58,7 @@ void leave_invalid_everywhere(Oid relid, const NodeSessions& nodes) {
   here.set({{"search_path", "pg_catalog"}, {"lock_timeout", "200"}});
   for (const TextRow& described : here.query(kDescribe, {std::to_string(relid)})) {
     const Index index{described};
-    const auto invalidate = [&](SiteSession& session) {
-      session.query(
-          "UPDATE pg_index SET indisvalid = false WHERE indexrelid = to_regclass($1) AND indisvalid "
-          "AND indrelid = to_regclass($2)",
-          {index.name, index.table});
-    };
+    const auto invalidate = [&](SiteSession& session) { session.query(kInvalidate, {index.name, index.table}); };
     invalidate(here);
     for (const Address& node : nodes.addresses()) {
       if_possible([&] { record_without_building(index, node); });
@@ -71,20 +72,6 @@ void leave_invalid_everywhere(Oid relid, const NodeSessions& nodes) {
 
 }  // namespace
 
-bool holds_across_sites(const IndexStmt* index) {
-  const Oid relid = find_relation(index->relation);
-  if (!index->unique || storage_of(relid) == Storage::kOrdinary) return true;
-  const std::vector<std::string> key = recorded_layout(relid)->placement().key;
-  return !key.empty() && std::ranges::all_of(key, [=](const std::string& column) {
-    for (const IndexElem* element : each<IndexElem>(index->indexParams)) {
-      if (element->name != nullptr && element->name == column && element->collation == NIL && element->opclass == NIL) {
-        return true;
-      }
-    }
-    return false;
-  });
-}
-
 void create_index_concurrently(const Statement& statement) {
   NodeSessions others{statement.tree()};
   const Effects effects;
@@ -97,6 +84,17 @@ void create_index_concurrently(const Statement& statement) {
     }
   } catch (const Error&) {
     for (const Oid relid : effects.all_created()) if_possible([&] { leave_invalid_everywhere(relid, others); });
+    throw;
+  }
+  validate_concurrently_built(effects.created({RELKIND_INDEX}), others);
+}
+
+// Each build has waited for the transactions at its site that did not know the index. Later ones check their own rows.
+void validate_concurrently_built(const std::vector<Oid>& indexes, const NodeSessions& nodes) {
+  try {
+    validate_unique_indexes(indexes);
+  } catch (const Error&) {
+    for (const Oid relid : indexes) if_possible([&] { leave_invalid_everywhere(relid, nodes); });
     throw;
   }
 }

@@ -1,14 +1,14 @@
 // CREATE INDEX CONCURRENTLY, at one node after another.
 #pragma once
 
-#include "pg/ddl/statement.hpp"
+#include "pg/ddl/node_sessions.hpp"
 
 namespace spindle::pg {
 
-// Whether each site can build it on its own. Otherwise the rows may have to be gathered, under a lock.
-bool holds_across_sites(const IndexStmt* index);
-
 // As on one server, a failure leaves the index behind, marked invalid, for DROP INDEX or REINDEX to deal with.
 void create_index_concurrently(const Statement& statement);
+
+// For indexes that every node has just built and committed. If it finds a duplicate, it leaves them invalid.
+void validate_concurrently_built(const std::vector<Oid>& indexes, const NodeSessions& nodes);
 
 }  // namespace spindle::pg

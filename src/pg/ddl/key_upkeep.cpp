@@ -160,7 +160,7 @@ void KeyUpkeep::prepare_alter_table(const AlterTableStmt* statement, Oid subject
       borrowed_.push_back(relid);
     }
     for (const AlterTableCmd* command : new_types) prepare_new_type(relid, command);
-    // With equal keys at one node, each site's build of the index finds every duplicate.
+    // Gathered first, the rows are indexed once, and no duplicate needs seeking across nodes.
     if (!primary_key.empty() && inherits_primary_key(relid, subject, statement->relation) && !key_is_declared(relid) &&
         can_be_key(relid, primary_key) && !why_unsplittable(relid, primary_key)) {
       lock_exclusively(relid);
@@ -212,18 +212,6 @@ void KeyUpkeep::release_column(Oid relid, AttrNumber column) {
   if (!in_key(relid, call([=] { return get_attname(relid, column, false); }))) return;
   lock_exclusively(relid);
   rekey_table(relid, {}, false);
-}
-
-std::map<Oid, std::string> KeyUpkeep::wrongly_split(const Effects& effects) {
-  std::map<Oid, std::string> tables;
-  if (effects.created({RELKIND_INDEX}).empty()) return tables;
-  for (const Oid relid : effects.reshaped_tables()) {
-    const auto reason = why_unsplittable(relid);
-    if (!reason) continue;
-    lock_everywhere({&relid, 1}, ShareLock);  // No rows move from here on.
-    if (is_split(relid)) tables[relid] = *reason;
-  }
-  return tables;
 }
 
 void KeyUpkeep::finish(const Effects& effects) {

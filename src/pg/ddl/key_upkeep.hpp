@@ -1,7 +1,6 @@
 // Keeping placements right while the schema changes.
 //
-// A table's key follows its primary key, its bounds are text that must stay readable and in order, and a unique index
-// that does not contain the key needs all rows at one node.
+// A table's key follows its primary key, and its bounds are text that must stay readable and in order.
 #pragma once
 
 #include <map>
@@ -18,19 +17,15 @@ class KeyUpkeep {
   void prepare_alter_table(const AlterTableStmt* statement, Oid subject, bool rows_needed_here);
   void prepare_rename(const RenameStmt* statement);
   void prepare_enum_change(const AlterEnumStmt* statement);
-  void gather(Oid relid, const std::string& reason);
 
   // While it runs here.
   static void release_column(Oid relid, AttrNumber column);
-
-  // Once it has run here: the tables that should have been gathered first, since each site would build a new unique
-  // index from its own rows. Each comes with the reason.
-  static std::map<Oid, std::string> wrongly_split(const Effects& effects);
 
   // Once it has run everywhere.
   void finish(const Effects& effects);
 
  private:
+  void gather(Oid relid, const std::string& reason);
   void prepare_new_type(Oid relid, const AlterTableCmd* command);
   void gather_tables_keyed_by(Oid type);
 

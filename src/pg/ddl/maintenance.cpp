@@ -6,6 +6,7 @@
 #include "pg/ddl/concurrent_index.hpp"
 #include "pg/ddl/node_sessions.hpp"
 #include "pg/ddl/statistics.hpp"
+#include "pg/ddl/unique_indexes.hpp"
 
 extern "C" {
 #include "commands/defrem.h"
@@ -61,7 +62,7 @@ bool commits_as_it_goes(const Statement& statement) {
     return reindex->relation == nullptr || is_partitioned(reindex->relation) ||
            has_option(reindex->params, "concurrently");
   }
-  if (const auto* index = NODE_AS(IndexStmt, tree)) return index->concurrent && holds_across_sites(index);
+  if (const auto* index = NODE_AS(IndexStmt, tree)) return index->concurrent;
   const auto* drop = NODE_AS(DropStmt, tree);
   return drop != nullptr && drop->concurrent;
 }
@@ -78,9 +79,11 @@ void run_node_by_node(const Statement& statement, const Reach& reach) {
     sql = "DROP INDEX CONCURRENTLY IF EXISTS " + RelationName::of(index).quoted();
   }
   NodeSessions others{tree};
+  const InvalidIndexes invalid{tree};
   statement.run();
   others.run_after_commit(sql);
   if (const auto* vacuum = NODE_AS(VacuumStmt, tree)) gather_statistics(vacuum, true);
+  validate_concurrently_built(invalid.mended(), others);
 }
 
 }  // namespace spindle::pg

@@ -7,6 +7,7 @@
 #include "pg/ddl/partial_reads.hpp"
 #include "pg/ddl/partition_keys.hpp"
 #include "pg/ddl/replay.hpp"
+#include "pg/ddl/unique_indexes.hpp"
 #include "pg/growth/registration.hpp"
 #include "pg/sequences/homes.hpp"
 
@@ -18,7 +19,7 @@ extern "C" {
 namespace spindle::pg {
 namespace {
 
-// Undoes an attempt that made a unique index on tables that turn out to need gathering first.
+// Undoes an attempt on a table that turns out to need gathering first.
 struct GatherFirst : std::exception {};
 
 bool is_extension_script(const Node* tree) { return IsA(tree, CreateExtensionStmt) || IsA(tree, AlterExtensionStmt); }
@@ -60,7 +61,6 @@ class SchemaChange {
 
   const Statement& statement_;
   const Reach& reach_;
-  std::map<Oid, std::string> to_gather_;
   bool notices_given_ = false;
   bool reads_tables_ = false;  // For each row, which must therefore be here.
 };
@@ -69,7 +69,6 @@ class SchemaChange {
 Node* SchemaChange::prepare(KeyUpkeep& keys, Replay& replay) const {
   Node* tree = copy_node(statement_.tree());
   make_transactional(tree);
-  for (const auto& [relid, reason] : to_gather_) keys.gather(relid, reason);
   if (auto* alter = NODE_AS(AlterTableStmt, tree)) {
     const LOCKMODE mode = call([=] { return AlterTableGetLockLevel(alter->cmds); });
     const Oid subject = call([=] { return AlterTableLookupRelation(alter, mode); });
@@ -130,6 +129,7 @@ void SchemaChange::attempt() {
   Node* tree = prepare(keys, replay);
   const RangeVar* unknown_elsewhere = own_template(tree);
 
+  const InvalidIndexes invalid{tree};
   Effects effects;
   effects.before_column_drop = KeyUpkeep::release_column;
   run_here(tree);
@@ -142,11 +142,9 @@ void SchemaChange::attempt() {
         fmt::format("cannot create a scalable table like \"{}\", which only this site has", unknown_elsewhere->relname)}
         .hint("List the columns, or use CREATE TABLE AS ... WITH NO DATA.");
   }
-  if (auto split = KeyUpkeep::wrongly_split(effects); !split.empty()) {
-    to_gather_.merge(split);
-    throw GatherFirst{};
-  }
   run_elsewhere(replay, effects);
+  validate_unique_indexes(effects.created({RELKIND_INDEX}));
+  validate_unique_indexes(invalid.mended());
   keys.finish(effects);
   register_new_relations(effects);
   validate_foreign_keys(tree, effects);

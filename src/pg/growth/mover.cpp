@@ -76,7 +76,6 @@ std::optional<Mover::Progress> Mover::run_increment(core::Placement placement, L
     kLockEnd.call(move.destination, core::encode(name, LOCKMODE{ShareLock}, placement));
     kLockEnd.call(move.source, core::encode(name, LOCKMODE{ExclusiveLock}, placement));
     const auto start = std::chrono::steady_clock::now();
-    // Unique indexes could not see each other's rows between the increments of a table that must stay whole.
     const Claim claim = claim_for(placement, logged, splittable ? increment_rows_ : Claim::kAll, next_block_);
     const Transferred transferred = transfer(relid_, placement, claim, move.source, move.destination);
     const auto took = std::chrono::duration_cast<core::Duration>(std::chrono::steady_clock::now() - start);

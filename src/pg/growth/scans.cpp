@@ -1,7 +1,7 @@
 #include "pg/growth/scans.hpp"
 
 #include "pg/compat.hpp"
-#include "pg/growth/keys.hpp"
+#include "pg/constraints/constraint_index.hpp"
 
 extern "C" {
 #include "access/heapam.h"

@@ -3,6 +3,7 @@
 #include "pg/catalog/images.hpp"
 #include "pg/catalog/tables.hpp"
 #include "pg/compat.hpp"
+#include "pg/constraints/constraint_index.hpp"
 #include "pg/exec/site_scan.hpp"
 #include "pg/plan/costs.hpp"
 #include "pg/plan/key_conditions.hpp"
@@ -55,7 +56,8 @@ bool stays_within_each_node(const Query* change, Oid relid) {
   const OpenRelation table{relid, NoLock};
   if (table->rd_rel->relkind != RELKIND_RELATION || has_triggers_for(table.get(), change->commandType)) return false;
   return change->commandType == CMD_DELETE ||
-         (!may_change_key(change, table.get()) && !has_mutable_checks(table.get()));
+         (!may_change_key(change, table.get()) && !has_mutable_checks(table.get()) &&
+          !needs_check_at_origin(table.get(), change->targetList));
 }
 
 bool may_be_at_one_node(const Step& step) {

@@ -106,13 +106,9 @@ void StoredTable::add_index_entries(TupleTableSlot* row, bool only_summarizing, 
   open_indexes();
   if (target_->ri_NumIndices == 0) return;
   const Scoped in{CurrentMemoryContext, call([this] { return GetPerTupleMemoryContext(executor_); })};
-  const List* in_doubt =
-      call([&] { return compat::insert_index_entries(target_, row, executor_, only_summarizing, conflict, arbiters); });
-  if (in_doubt != NIL && (conflict == nullptr || !*conflict)) {
-    throw unsupported("deferring the check of a duplicate key")
-        .detail(fmt::format("The row conflicts with another in deferrable constraint \"{}\".",
-                            call([=] { return get_rel_name(linitial_oid(in_doubt)); })));
-  }
+  const Scoped now{indexing_, true};
+  // The origin finds for itself what a deferrable constraint must recheck.
+  call([&] { compat::insert_index_entries(target_, row, executor_, only_summarizing, conflict, arbiters); });
   ResetPerTupleExprContext(executor_);
 }
 

@@ -31,7 +31,12 @@ class StoredTable {
   // Adds the index entries of a row that was just stored.
   void index(TupleTableSlot* row, bool only_summarizing = false);
 
+  // Whether the index entry that is being made is for such a row, rather than for one of PostgreSQL's executor.
+  static bool is_indexing() { return indexing_; }
+
  private:
+  static inline bool indexing_ = false;
+
   void open_indexes();
   void add_index_entries(TupleTableSlot* row, bool only_summarizing, bool* conflict, List* arbiters);
 

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "pg/catalog/images.hpp"
+#include "pg/constraints/checks.hpp"
 #include "pg/remote/placements.hpp"
 #include "pg/remote/unreachable.hpp"
 #include "pg/rows/remote_tid.hpp"
@@ -121,6 +122,14 @@ void send_all() {
   }
 }
 
+void store_queued_rows() {
+  if (filling.empty() && under_way.empty()) return;
+  MoveWait wait;
+  for (send_all(); !under_way.empty(); send_all()) {
+    while (!under_way.empty()) await_oldest(wait);
+  }
+}
+
 }  // namespace
 
 void queue_insert(Relation table, TupleTableSlot* row, CommandId command) {
@@ -140,14 +149,12 @@ void queue_insert(Relation table, TupleTableSlot* row, CommandId command) {
 }
 
 void flush_inserts() {
-  if (filling.empty() && under_way.empty()) return;
-  MoveWait wait;
-  for (send_all(); !under_way.empty(); send_all()) {
-    while (!under_way.empty()) await_oldest(wait);
-  }
+  store_queued_rows();
+  check_noted_entries();
 }
 
 void discard_inserts(int level) {
+  discard_noted_entries(level);
   for (auto* batches : {&filling, &under_way}) {
     batches->remove_if([=](const Batch& batch) { return batch.to.level >= level; });
   }
@@ -157,7 +164,7 @@ std::optional<SentRow> send_insert(Relation table, TupleTableSlot* row, CommandI
                                    const std::optional<std::vector<std::string>>& arbiters) {
   const Oid relid = RelationGetRelid(table);
   for (MoveWait wait; !belongs_here(relid, row);) {
-    flush_inserts();
+    store_queued_rows();
     const Destination to = destination_of(relid, row, command, GetCurrentTransactionNestLevel());
     if (to.node == this_node()) {
       wait.pause(relid);

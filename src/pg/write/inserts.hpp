@@ -9,7 +9,8 @@ namespace spindle::pg {
 // is a ticket, that is filled by then.
 void queue_insert(Relation table, TupleTableSlot* row, CommandId command);
 
-// Waits until every queued row is stored, and throws if one is refused. Due before anything could look for them.
+// Waits until every queued row is stored, and checks the new rows' entries at the other nodes. Throws if one is
+// refused. Due before anything could look for them.
 void flush_inserts();
 
 // On the rollback of a savepoint of that level, or with 1 of the transaction.

@@ -4,6 +4,7 @@
 #include "pg/compat.hpp"
 #include "pg/exec/following.hpp"
 #include "pg/rows/remote_tid.hpp"
+#include "pg/write/constrained_rows.hpp"
 #include "pg/write/current_row.hpp"
 #include "pg/write/index_proxy.hpp"
 #include "pg/write/inserts.hpp"
@@ -204,7 +205,7 @@ const TableAmRoutine* table_proxy() {
     proxy.tuple_get_latest_tid = find_latest;
     proxy.tuple_satisfies_snapshot = is_visible;
     proxy.index_fetch_tuple = fetch_for_index;
-    return proxy;
+    return with_constraints(proxy);
   }();
   return &kProxy;
 }

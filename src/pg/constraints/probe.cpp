@@ -1,0 +1,182 @@
+#include "pg/constraints/probe.hpp"
+
+#include <map>
+
+#include "pg/base/names.hpp"
+#include "pg/catalog/images.hpp"
+#include "pg/catalog/tables.hpp"
+#include "pg/constraints/local_index.hpp"
+#include "pg/remote/origins.hpp"
+#include "pg/remote/placements.hpp"
+#include "pg/remote/service.hpp"
+#include "pg/remote/unreachable.hpp"
+
+extern "C" {
+#include "access/subtrans.h"
+}
+
+namespace spindle::pg {
+namespace {
+
+struct Question {
+  uint32_t position = 0;
+  std::string_view entry;
+
+  static auto fields(auto& self) { return std::tie(self.position, self.entry); }
+};
+
+struct IndexQuestions {
+  std::string name;
+  uint64_t definition = 0;
+  std::vector<Question> questions;
+
+  static auto fields(auto& self) { return std::tie(self.name, self.definition, self.questions); }
+};
+
+struct Answer {
+  std::optional<core::Placement> correction;
+  std::vector<Match> matches;
+
+  static auto fields(auto& self) { return std::tie(self.correction, self.matches); }
+};
+
+std::optional<core::Origin> origin_running(TransactionId xid) {
+  const TransactionId top = call([=] { return SubTransGetTopmostTransaction(xid); });
+  for (const PGPROC& process : std::span{ProcGlobal->allProcs, static_cast<size_t>(MaxBackends)}) {
+    if (process.xid != top) continue;
+    pg_read_barrier();
+    const core::Origin origin = origin_of(process, this_node());
+    pg_read_barrier();
+    if (process.xid == top) return origin;
+  }
+  return std::nullopt;
+}
+
+std::optional<Writer> writer_of(const FoundRow& row) {
+  if (row.inserter != InvalidTransactionId) {
+    return Writer{row.inserter, row.speculation, origin_running(row.inserter), row.command};
+  }
+  if (row.deleter != InvalidTransactionId) return Writer{row.deleter, 0, std::nullopt, InvalidCommandId};
+  return std::nullopt;
+}
+
+// Null while CREATE INDEX CONCURRENTLY has yet to reach this node, or DROP INDEX CONCURRENTLY has passed it.
+ConstraintIndexPtr counterpart(Relation table, const IndexQuestions& asked) {
+  const ConstraintIndexes indexes = constraint_indexes_of(table);
+  auto found = std::ranges::find(*indexes, asked.name, &ConstraintIndex::name);
+  if (found == indexes->end()) found = std::ranges::find(*indexes, asked.definition, &ConstraintIndex::definition);
+  return found != indexes->end() ? *found : nullptr;
+}
+
+void find_matches(Relation table, const IndexQuestions& asked, std::vector<Match>& matches) {
+  const ConstraintIndexPtr described = counterpart(table, asked);
+  if (!described) return;
+  LocalIndex index{table, described};
+  if (!index.state().indisready) return;
+  const NodeId self = this_node();
+  for (const Question& question : asked.questions) {
+    for (FoundRow& row : index.find(question.entry)) {
+      const bool may_be_itself = row.entry == question.entry || index.conflicts_with_itself(question.entry);
+      const auto writer = writer_of(row);
+      matches.push_back(
+          {question.position, RowPlace::of(self, row.tid), std::move(row.entry), row.ours, may_be_itself, writer});
+    }
+  }
+}
+
+// Under the placement lock no rows leave during the search, and no move is half committed: the node that it has
+// reached may be taking rows that the origin would not know to ask about.
+void answer_probe(core::Reader& request, core::Writer& reply) {
+  const auto stamp = request.get<std::optional<uint64_t>>();
+  const OpenRelation table{request.get<RelationName>().resolve(AccessShareLock), NoLock};
+  lock_placement(table->rd_id, ShareLock);
+  const OnSuccess unlock{[&] { unlock_placement(table->rd_id, ShareLock); }};
+  Answer answer;
+  if (const LayoutPtr record = recorded_layout(table->rd_id);
+      stamp && record->placement().stamp_of(this_node()) != *stamp) {
+    answer.correction = record->placement();
+  } else {
+    for (const auto& asked : request.get<std::vector<IndexQuestions>>())
+      find_matches(table.get(), asked, answer.matches);
+  }
+  reply.put(answer);
+}
+
+const Service kProbe{"constraint.probe", answer_probe};
+
+const Service kAwaitWriter{"constraint.await_writer", [](core::Reader& request, core::Writer& /*reply*/) {
+                             const auto writer = request.get<Writer>();
+                             call([&] {
+                               if (writer.speculation != 0) {
+                                 SpeculativeInsertionWait(writer.xid, writer.speculation);
+                               } else {
+                                 XactLockTableWait(writer.xid, nullptr, nullptr, XLTW_None);
+                               }
+                             });
+                           }};
+
+// False if the nodes do not hold what the placement says, and then the image has been adjusted.
+bool ask_nodes(Oid relid, const core::Placement& placement, const std::string& questions, std::vector<Match>& matches) {
+  std::vector<NodeId> nodes = placement.nodes();
+  // This node goes last, since it works while it is asked.
+  std::ranges::stable_partition(nodes, [self = this_node()](NodeId node) { return node != self; });
+  std::vector<Reply> replies;
+  for (const NodeId node : nodes) {
+    const std::string request = core::encode(std::optional{placement.stamp_of(node)}) + questions;
+    replies.push_back(reach(node, relid, [&] { return kProbe.send(node, request, Stay::kNo); }));
+  }
+  bool agreed = true;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    auto answer = core::decode<Answer>(reach(nodes[i], relid, [&] { return replies[i].get(); }));
+    if (answer.correction) adjust_image(relid, *answer.correction);
+    agreed = agreed && !answer.correction;
+    std::ranges::move(answer.matches, std::back_inserter(matches));
+  }
+  return agreed;
+}
+
+std::vector<Match> probe_table(Oid relid, const std::vector<IndexQuestions>& indexes) {
+  const std::string questions = core::encode(RelationName::of(relid), indexes);
+  for (MoveWait wait;;) {
+    const LayoutPtr image = image_of(relid);
+    try {
+      if (std::vector<Match> matches; ask_nodes(relid, image->placement(), questions, matches)) return matches;
+    } catch (const Error& error) {
+      if (error.sqlstate() != ERRCODE_CONNECTION_FAILURE || !consult_home(relid)) throw;
+    }
+    if (image_of(relid)->placement().version == image->placement().version) {
+      wait.pause(relid);
+    } else {
+      wait.reset();
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Match> probe(std::span<const Sought> sought) {
+  std::map<Oid, std::vector<IndexQuestions>> by_table;
+  for (uint32_t position = 0; const auto& [index, entry] : sought) {
+    auto& indexes = by_table[index->table];
+    auto asked = std::ranges::find(indexes, index->name, &IndexQuestions::name);
+    if (asked == indexes.end()) asked = indexes.insert(asked, {index->name, index->definition, {}});
+    asked->questions.push_back({position++, entry});
+  }
+  std::vector<Match> matches;
+  for (const auto& [relid, indexes] : by_table) {
+    std::ranges::move(probe_table(relid, indexes), std::back_inserter(matches));
+  }
+  std::ranges::stable_sort(matches, {}, &Match::sought);
+  return matches;
+}
+
+std::vector<Match> probe_at(NodeId node, const Sought& sought) {
+  const ConstraintIndex& index = *sought.index;
+  const std::vector<IndexQuestions> asked{{index.name, index.definition, {{0, sought.entry}}}};
+  const std::string request = core::encode(std::optional<uint64_t>{}, RelationName::of(index.table), asked);
+  return core::decode<Answer>(reach(node, index.table, [&] { return kProbe.call(node, request); })).matches;
+}
+
+void await_writer(const Match& match) { kAwaitWriter.call(match.place.node, core::encode(*match.writer), Stay::kNo); }
+
+}  // namespace spindle::pg

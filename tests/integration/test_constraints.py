@@ -1,0 +1,188 @@
+"""Unique and exclusion constraints whose conflicting rows lie at different nodes."""
+import concurrent.futures
+import contextlib
+import random
+
+import psycopg
+import pytest
+from psycopg import errors
+
+from support import value, wait_until
+
+LEVELS = ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"]
+
+
+def make(oracle, columns, values, key="PRIMARY KEY"):
+    """Table t, with ids 10, 20, ... 600 at three nodes."""
+    oracle.run(f"CREATE TABLE t (id int {key}, {columns}); "
+               f"INSERT INTO t SELECT n * 10, {values} FROM generate_series(1, 60) n")
+    oracle.spread("t")
+
+
+def agree(oracle, *statements):
+    """From every site, each rolled back: the same outcome and rows, and the same constraint, message and detail."""
+    for sql in statements:
+        for site in oracle.cluster.sites:
+            outcomes = []
+            for session in oracle.sessions(site):
+                with session.transaction(force_rollback=True):
+                    try:
+                        cursor = session.execute(sql)
+                        returned = cursor.description and sorted(cursor.fetchall(), key=repr)
+                        session.execute("SET CONSTRAINTS ALL IMMEDIATE")
+                        outcomes.append((cursor.rowcount, returned, sorted(session.execute("TABLE t"), key=repr)))
+                    except psycopg.Error as error:
+                        said = error.diag
+                        outcomes.append((type(error), said.constraint_name, said.message_primary, said.message_detail))
+            assert outcomes[0] == outcomes[1], f"site{site} differs on: {sql}"
+
+
+def test_unique_indexes_of_every_kind_hold(oracle):
+    make(oracle, "u int UNIQUE, s text, a int, b int, UNIQUE NULLS NOT DISTINCT (a, b)",
+         "n, 'Name' || n, n, nullif(n, 60)")
+    oracle.run("CREATE UNIQUE INDEX named ON t (lower(s)) WHERE u > 5", site=2)
+    agree(oracle,
+          "INSERT INTO t VALUES (5, 60, 'x', 0, 0)",
+          "INSERT INTO t VALUES (5, NULL, 'x', 0, 0), (605, NULL, 'x', 0, 1)",
+          "INSERT INTO t VALUES (5, 99, 'NAME60', 0, 0)",
+          "INSERT INTO t VALUES (5, 0, 'NAME60', 0, 0), (605, 99, 'NAME1', 0, 1)",
+          "INSERT INTO t VALUES (5, 99, 'x', 60, NULL)",
+          "INSERT INTO t VALUES (5, 99, 'x', 0, 0), (605, 99, 'y', 0, 1)",
+          "UPDATE t SET u = 60 WHERE id = 10",
+          "UPDATE t SET u = u + 100, s = s || '!'",
+          "UPDATE t SET s = 'name60' WHERE id = 10; UPDATE t SET u = 99 WHERE id = 10",
+          "UPDATE t SET id = 605, u = u WHERE id = 10",
+          "UPDATE t SET id = 605, u = 30 WHERE id = 10",
+          "DELETE FROM t WHERE u = 60; INSERT INTO t VALUES (5, 60, 'x', 0, 0)",
+          "MERGE INTO t USING (VALUES (60), (61)) s (u) ON t.u = s.u WHEN MATCHED THEN UPDATE SET s = 'x' "
+          "WHEN NOT MATCHED THEN INSERT VALUES (5, s.u, 'y', 0, 0)",
+          "MERGE INTO t USING (VALUES (5)) s (id) ON t.id = s.id WHEN NOT MATCHED THEN INSERT VALUES (5, 60)",
+          "WITH w AS (INSERT INTO t VALUES (5, 60)) SELECT 1",
+          """DO $$ BEGIN FOR n IN 59..62 LOOP
+                 BEGIN INSERT INTO t VALUES (n - 60, n, NULL, -n); EXCEPTION WHEN unique_violation THEN NULL; END;
+             END LOOP; END $$""")
+
+
+def test_exclusion_constraints_hold(oracle):
+    make(oracle, "r int4range, EXCLUDE USING gist (r WITH &&)", "int4range(n * 10, n * 10 + 5)")
+    agree(oracle,
+          "INSERT INTO t VALUES (5, '[603, 700)')",
+          "INSERT INTO t VALUES (5, '[605, 700)'), (6, 'empty'), (605, 'empty'), (606, NULL)",
+          "INSERT INTO t VALUES (5, '[700, 710)'), (605, '[705, 720)')",
+          "UPDATE t SET r = '[300, 301)' WHERE id = 600",
+          "UPDATE t SET r = int4range(lower(r), upper(r) + 5)",
+          "INSERT INTO t VALUES (5, '[603, 700)'), (6, '[700, 710)'), (605, '[705, 720)') ON CONFLICT DO NOTHING",
+          "INSERT INTO t VALUES (600, '[10, 11)') ON CONFLICT (id) DO NOTHING",
+          "INSERT INTO t VALUES (605, '[10, 11)') ON CONFLICT (id) DO NOTHING")
+
+
+@pytest.mark.parametrize("constraint", ["UNIQUE (u)", "EXCLUDE (u WITH =)"])
+def test_deferrable_constraints_let_duplicates_pass(oracle, constraint):
+    make(oracle, f"u int, note text, {constraint} DEFERRABLE", "n", key="PRIMARY KEY DEFERRABLE")
+    deferred = "SET CONSTRAINTS ALL DEFERRED; "
+    agree(oracle,
+          "UPDATE t SET u = 61 - u",
+          "UPDATE t SET id = id + 10",
+          "UPDATE t SET u = 60 WHERE id = 10",
+          "INSERT INTO t VALUES (600, 0)",
+          "INSERT INTO t VALUES (5, 60) ON CONFLICT DO NOTHING",
+          deferred + "INSERT INTO t VALUES (5, 60), (300, 0); DELETE FROM t WHERE id = 600 OR u = 30",
+          deferred + "INSERT INTO t VALUES (5, 60); UPDATE t SET note = 'again' WHERE id = 5",
+          deferred + "INSERT INTO t VALUES (5, 60); UPDATE t SET id = 305 WHERE id = 5",
+          deferred + "INSERT INTO t VALUES (5, 0); ALTER TABLE t ADD later int")
+    for site in oracle.cluster.sites:
+        assert oracle.fails(f"BEGIN; {deferred} INSERT INTO t VALUES (5, 60); COMMIT", site=site) in ("23505", "23P01")
+
+
+def test_on_conflict_finds_the_row_at_any_node(oracle):
+    make(oracle, "u int UNIQUE, s text UNIQUE, hits int DEFAULT 0", "n, n")
+    upsert = "ON CONFLICT (u) DO UPDATE SET hits = t.hits + 1"
+    agree(oracle,
+          f"INSERT INTO t VALUES (5, 60), (305, 1), (605, 30), (606, 61) {upsert} RETURNING *",
+          f"INSERT INTO t VALUES (5, 99), (605, 99) {upsert}",
+          f"INSERT INTO t VALUES (10, 60, '30') {upsert} WHERE t.id > 0 RETURNING *",
+          f"INSERT INTO t VALUES (5, 99, '60') {upsert}",
+          f"INSERT INTO t VALUES (5, 60) {upsert}, id = excluded.id RETURNING *",
+          f"INSERT INTO t VALUES (5, 60) {upsert}, s = '1'",
+          "INSERT INTO t VALUES (600, 1, '1') ON CONFLICT (id) DO UPDATE SET hits = 1",
+          "INSERT INTO t VALUES (5, 60, 'a'), (6, 98, '60'), (7, 99, 'b'), (605, 99, 'c') ON CONFLICT DO NOTHING")
+
+
+def test_foreign_keys_refer_to_a_unique_column(oracle):
+    make(oracle, "u int UNIQUE, boss int REFERENCES t (u) ON UPDATE CASCADE ON DELETE SET NULL", "n, 61 - n")
+    agree(oracle, "INSERT INTO t VALUES (5, 0, 60), (605, 99, 0)", "INSERT INTO t VALUES (5, 0, 61)",
+          "UPDATE t SET u = 99 WHERE u = 60", "DELETE FROM t WHERE u = 1", "UPDATE t SET id = 5 WHERE u = 60")
+
+
+def test_a_table_without_a_key_splits_and_stays_unique(oracle):
+    make(oracle, "u int", "n", key="UNIQUE")
+    agree(oracle, "INSERT INTO t VALUES (10)", "INSERT INTO t VALUES (600)", "UPDATE t SET id = 300 WHERE u = 1")
+
+
+def test_copy_checks_its_rows(oracle):
+    make(oracle, "u int UNIQUE", "n")
+    session = oracle.connection(2)
+    with pytest.raises(errors.UniqueViolation, match=r"\(u\)=\(100\)"):
+        with session.cursor().copy("COPY t FROM STDIN") as copy:
+            for n in range(2500):
+                copy.write_row((1000 + n, 100 + n))
+            copy.write_row((5, 100))
+    assert value(session, "SELECT count(*) FROM t") == 60
+
+
+def test_new_constraints_are_validated_across_nodes(oracle):
+    make(oracle, "u int, x numeric", "n % 59, CASE n WHEN 60 THEN 1.1 ELSE n END")
+    oracle.run("ALTER TABLE t ADD UNIQUE (x)", site=2)
+    for site, sql in enumerate(["ALTER TABLE t ADD UNIQUE (u)", "ALTER TABLE t ADD EXCLUDE (u WITH =) DEFERRABLE",
+                                "CREATE UNIQUE INDEX ON t ((u + 1)) WHERE u < 2", "ALTER TABLE t ALTER x TYPE int"]):
+        assert oracle.fails(sql, site=site % 3 + 1) in ("23505", "23P01")
+    agree(oracle, "ALTER TABLE t ADD UNIQUE (u)", "CREATE UNIQUE INDEX ON t (u) WHERE u > 1")
+    assert oracle.fails("CREATE UNIQUE INDEX CONCURRENTLY one ON t (u)", site=3) == "23505"
+    oracle.everywhere("SELECT indisvalid, indisready FROM pg_index WHERE indexrelid = 'one'::regclass")
+    assert oracle.fails("REINDEX TABLE t") == oracle.fails("REINDEX INDEX CONCURRENTLY one", site=2) == "23505"
+    oracle.run("DELETE FROM t WHERE id = 600")
+    oracle.run("REINDEX INDEX one")
+    oracle.run("CREATE UNIQUE INDEX CONCURRENTLY ON t ((-u))")
+    agree(oracle, "INSERT INTO t VALUES (605, 1)")
+    oracle.spread("t")
+
+
+@pytest.mark.parametrize("constraint", ["UNIQUE (u)", "EXCLUDE (u WITH =)", "UNIQUE (u) INITIALLY DEFERRED"])
+def test_the_second_writer_waits_for_the_first(oracle, constraint):
+    make(oracle, f"u int, CONSTRAINT one {constraint}", "n")
+    first, second = oracle.connection(2), oracle.connection(3)
+    waiting = "SELECT count(*) FROM sd.activity WHERE waits_for LIKE '%transaction%'"
+    cases = [(level, "COMMIT") for level in LEVELS] + [(LEVELS[0], "ROLLBACK")]
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        for n, (level, end) in enumerate(cases, start=1):
+            first.execute(f"BEGIN ISOLATION LEVEL {level}; INSERT INTO t VALUES ({n}, {-n})")
+            rival = pool.submit(second.execute,
+                                f"BEGIN ISOLATION LEVEL {level}; INSERT INTO t VALUES ({600 + n}, {-n}); COMMIT")
+            wait_until(lambda: value(oracle.connection(1), waiting), "the second to wait")
+            first.execute(end)
+            error = rival.exception()
+            assert (error and error.diag.constraint_name) == ("one" if end == "COMMIT" else None)
+            second.rollback()
+
+
+def test_racing_writers_leave_each_value_once_while_rows_move(oracle):
+    make(oracle, "u int UNIQUE, hits int DEFAULT 1", "-n")
+    writers, values = 3, 60
+
+    def write(site):
+        session, dice, counted = oracle.connection(site), random.Random(site), 0
+        for u in range(values):
+            tail = "ON CONFLICT (u) DO UPDATE SET hits = t.hits + 1" if u % 2 else ""
+            key = dice.randrange(-300, 300) * 10_000 + u * 10 + site
+            with contextlib.suppress(errors.UniqueViolation):
+                session.execute(f"INSERT INTO t VALUES ({key}, {u}) {tail}")
+                counted += 1
+        return counted
+
+    for site in oracle.cluster.sites:
+        oracle.connection(site)
+    oracle.connection().execute("SELECT sd_alter_table('t', capacity => 4)")
+    with concurrent.futures.ThreadPoolExecutor(writers) as pool:
+        assert sum(pool.map(write, oracle.cluster.sites)) == values // 2 * (writers + 1)
+    assert oracle.connection().execute("SELECT u, hits FROM t WHERE u >= 0 ORDER BY u").fetchall() == \
+        [(u, writers if u % 2 else 1) for u in range(values)]
