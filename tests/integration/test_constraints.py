@@ -2,12 +2,13 @@
 import concurrent.futures
 import contextlib
 import random
+import re
 
 import psycopg
 import pytest
 from psycopg import errors
 
-from support import value, wait_until
+from support import column, value, wait_until
 
 LEVELS = ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"]
 
@@ -35,6 +36,11 @@ def agree(oracle, *statements):
                         said = error.diag
                         outcomes.append((type(error), said.constraint_name, said.message_primary, said.message_detail))
             assert outcomes[0] == outcomes[1], f"site{site} differs on: {sql}"
+
+
+def sites_visited(session, sql):
+    plan = "\n".join(column(session, f"EXPLAIN ANALYZE {sql}"))
+    return set(re.findall(r"site\d", plan))
 
 
 def test_unique_indexes_of_every_kind_hold(oracle):
@@ -186,3 +192,42 @@ def test_racing_writers_leave_each_value_once_while_rows_move(oracle):
         assert sum(pool.map(write, oracle.cluster.sites)) == values // 2 * (writers + 1)
     assert oracle.connection().execute("SELECT u, hits FROM t WHERE u >= 0 ORDER BY u").fetchall() == \
         [(u, writers if u % 2 else 1) for u in range(values)]
+
+
+def test_a_look_up_by_a_unique_value_visits_its_node_only(oracle):
+    make(oracle, "u int UNIQUE, s varchar, x numeric, UNIQUE (s, x)", "n, 'n' || n, n")
+    early = oracle.cluster.connect(2)
+    early.execute(f"SET search_path = {oracle.schema}; BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    oracle.run("INSERT INTO t VALUES (5, 100), (605, 101)")
+    oracle.run("UPDATE t SET u = 102 WHERE u = 30; DELETE FROM t WHERE u = 1")
+    for site in oracle.cluster.sites:
+        for condition in ["u = 2", "60::int8 = u", "u = 100", "u = 101", "u = 102", "x = 31.00 AND s = 'n31'"]:
+            for sql in ["SELECT * FROM t WHERE {}", "SELECT count(*) FROM t WHERE {}"]:
+                assert len(sites_visited(oracle.connection(site), sql.format(condition))) == 1
+                oracle.run(sql.format(condition), site=site)
+        assert not sites_visited(oracle.connection(site), "SELECT * FROM t WHERE u = 999")
+    oracle.run("UPDATE t SET id = 6 WHERE u = 59", site=3)
+    oracle.everywhere("SELECT * FROM t WHERE u = 59")
+
+    oracle.connection().execute("SELECT sd_alter_table('t', capacity => 7)")
+    oracle.spread("t")
+    assert [value(early, f"SELECT id FROM t WHERE u = {u}") for u in (1, 30, 59)] == [10, 300, 590]
+    early.execute("COMMIT")
+    assert len(sites_visited(oracle.connection(2), "SELECT * FROM t WHERE u = 59")) == 1
+    oracle.everywhere("SELECT (SELECT id FROM t WHERE u = n) FROM generate_series(1, 102) n")
+
+
+def test_a_look_up_never_misses_a_value_that_passes_between_nodes(oracle):
+    make(oracle, "u int UNIQUE", "n")
+    mover, reader, passed = oracle.connection(1), oracle.connection(2), [0]
+
+    def pass_on():
+        for u in range(1, 21):
+            mover.execute(f"DELETE FROM t WHERE u = {u}; INSERT INTO t VALUES ({1000 + u}, {u})")
+            passed.append(u)
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        passing = pool.submit(pass_on)
+        while not passing.done():
+            assert value(reader, "SELECT u FROM t WHERE u = %s", [passed[-1] + 1])
+        passing.result()

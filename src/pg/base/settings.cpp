@@ -24,6 +24,10 @@ void define_settings() {
   DefineCustomIntVariable("sd.segment_capacity", "Rows at which a new table's segment splits.", nullptr,
                           &settings.segment_capacity, settings.segment_capacity, 2, INT_MAX, PGC_USERSET, 0, nullptr,
                           nullptr, nullptr);
+  constexpr int kMostFilterMemoryKb = 1000 * 1024;  // A filter travels in one message.
+  DefineCustomIntVariable("sd.filter_memory", "Shared memory for finding the node of a unique value.", nullptr,
+                          &settings.filter_memory_kb, settings.filter_memory_kb, 0, kMostFilterMemoryKb, PGC_SIGHUP,
+                          GUC_UNIT_KB, nullptr, nullptr, nullptr);
   DefineCustomBoolVariable("sd.local_only", "Queries see only the rows that this site stores.", nullptr,
                            &settings.local_only, settings.local_only, PGC_USERSET, 0, nullptr, replan_if_changed,
                            nullptr);

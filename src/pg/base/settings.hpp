@@ -5,6 +5,8 @@ namespace spindle::pg {
 
 struct Settings {
   int segment_capacity = 1'000'000;
+  // For all the value filters of this site.
+  int filter_memory_kb = 128 * 1024;
   // Queries and writes see only the rows stored here. Always on in a participant.
   bool local_only = false;
   // Off on the connections through which a site copies schema to another, and in a participant.

@@ -220,6 +220,14 @@ void lock_placement(Oid relid, LOCKMODE mode) {
   call([=] { LockDatabaseObject(RelationRelationId, relid, kPlacementOfTable, mode); });
 }
 
+bool is_placement_changing(Oid relid) {
+  LOCKTAG tag;
+  SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, relid, kPlacementOfTable);
+  if (call([&] { return LockAcquire(&tag, ShareLock, false, true); }) == LOCKACQUIRE_NOT_AVAIL) return true;
+  unlock_placement(relid, ShareLock);
+  return false;
+}
+
 void unlock_placement(Oid relid, LOCKMODE mode) {
   UnlockDatabaseObject(RelationRelationId, relid, kPlacementOfTable, mode);
 }

@@ -46,6 +46,8 @@ std::vector<std::pair<Oid, core::Placement>> recorded_placements();
 void lock_placement(Oid relid, LOCKMODE mode);
 // Undoes one such call, for one who has written nothing under it.
 void unlock_placement(Oid relid, LOCKMODE mode);
+// Whether a move of rows away from this site holds the lock, or waits for it.
+bool is_placement_changing(Oid relid);
 
 void install_table_cache();
 

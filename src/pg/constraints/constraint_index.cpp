@@ -1,6 +1,5 @@
 #include "pg/constraints/constraint_index.hpp"
 
-#include <array>
 #include <unordered_map>
 
 #include "pg/base/names.hpp"
@@ -94,6 +93,24 @@ void describe_values(Relation table, Relation index, ConstraintIndex& described)
   described.codec.emplace(described.types);
 }
 
+// The hash of an enum, or of what may contain one, differs from site to site.
+std::vector<HashedColumn> hashed_columns(Relation table, Relation index) {
+  const FormData_pg_index& form = *index->rd_index;
+  if (form.indisexclusion || !form.indimmediate || call([=] { return RelationGetIndexPredicate(index); }) != NIL)
+    return {};
+  std::vector<HashedColumn> columns;
+  for (const AttrNumber attribute : std::span{form.indkey.values, static_cast<size_t>(form.indnkeyatts)}) {
+    if (attribute <= 0) return {};
+    const Form_pg_attribute column = TupleDescAttr(table->rd_att, attribute - 1);
+    const Oid type = call([=] { return getBaseType(column->atttypid); });
+    const bool is_scalar = call([=] { return get_typtype(type) == TYPTYPE_BASE && !type_is_array(type); });
+    const TypeCacheEntry* known = call([=] { return lookup_type_cache(type, TYPECACHE_HASH_EXTENDED_PROC); });
+    if (!is_scalar || RowCodec::renumbers(type) || known->hash_extended_proc == InvalidOid) return {};
+    columns.push_back({attribute, column->attcollation, known->hash_opf, known->hash_extended_proc});
+  }
+  return columns;
+}
+
 ConstraintIndexPtr describe(Relation table, Relation index) {
   if (!index->rd_index->indisunique && !index->rd_index->indisexclusion) return nullptr;
   auto described = std::make_shared<ConstraintIndex>();
@@ -106,6 +123,7 @@ ConstraintIndexPtr describe(Relation table, Relation index) {
   described->definition = hash_of_definition(index);
   described->exclusion = index->rd_index->indisexclusion;
   described->nulls_conflict = index->rd_index->indnullsnotdistinct;
+  described->hashed = hashed_columns(table, index);
   describe_values(table, index, *described);
   return described;
 }
@@ -140,6 +158,13 @@ std::optional<std::string> ConstraintIndex::entry_of(const Datum* values, const 
   return entry.take();
 }
 
+IndexValues ConstraintIndex::decode(std::string_view entry) const {
+  IndexValues decoded;
+  core::Reader bytes{entry};
+  codec->read(bytes, decoded.values.data(), decoded.nulls.data());
+  return decoded;
+}
+
 ConstraintIndexes constraint_indexes_of(Relation table) {
   if (const auto cached = cache.find(RelationGetRelid(table)); cached != cache.end()) return cached->second;
   if (static bool watching = false; !std::exchange(watching, true)) watch_relations(invalidate);
@@ -156,6 +181,13 @@ ConstraintIndexes constraint_indexes_of(Relation table) {
 ConstraintIndexPtr constraint_index(Relation table, Oid index) {
   const ConstraintIndexes indexes = constraint_indexes_of(table);
   const auto found = std::ranges::find(*indexes, index, &ConstraintIndex::id);
+  return found != indexes->end() ? *found : nullptr;
+}
+
+ConstraintIndexPtr counterpart(Relation table, const IndexName& name) {
+  const ConstraintIndexes indexes = constraint_indexes_of(table);
+  auto found = std::ranges::find(*indexes, name.name, &ConstraintIndex::name);
+  if (found == indexes->end()) found = std::ranges::find(*indexes, name.definition, &ConstraintIndex::definition);
   return found != indexes->end() ? *found : nullptr;
 }
 

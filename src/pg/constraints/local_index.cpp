@@ -61,10 +61,7 @@ std::optional<std::string> LocalIndex::entry_of(TupleTableSlot* row) {
 
 IndexValues LocalIndex::decode(std::string_view entry) const {
   const Scoped in{CurrentMemoryContext, executor_->es_per_tuple_exprcontext->ecxt_per_tuple_memory};
-  IndexValues decoded;
-  core::Reader bytes{entry};
-  index_->codec->read(bytes, decoded.values.data(), decoded.nulls.data());
-  return decoded;
+  return index_->decode(entry);
 }
 
 void LocalIndex::prepare_to_search() {

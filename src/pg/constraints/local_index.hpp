@@ -1,16 +1,9 @@
 // This site's part of a unique or exclusion index.
 #pragma once
 
-#include <array>
-
 #include "pg/constraints/constraint_index.hpp"
 
 namespace spindle::pg {
-
-struct IndexValues {
-  std::array<Datum, INDEX_MAX_KEYS> values{};
-  std::array<bool, INDEX_MAX_KEYS> nulls{};
-};
 
 // A stored row that conflicts with an entry, or will if a running transaction ends one way or the other.
 struct FoundRow {

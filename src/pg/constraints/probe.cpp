@@ -5,6 +5,7 @@
 #include "pg/base/names.hpp"
 #include "pg/catalog/images.hpp"
 #include "pg/catalog/tables.hpp"
+#include "pg/constraints/filters.hpp"
 #include "pg/constraints/local_index.hpp"
 #include "pg/remote/origins.hpp"
 #include "pg/remote/placements.hpp"
@@ -26,18 +27,18 @@ struct Question {
 };
 
 struct IndexQuestions {
-  std::string name;
-  uint64_t definition = 0;
+  IndexName index;
   std::vector<Question> questions;
 
-  static auto fields(auto& self) { return std::tie(self.name, self.definition, self.questions); }
+  static auto fields(auto& self) { return std::tie(self.index, self.questions); }
 };
 
 struct Answer {
   std::optional<core::Placement> correction;
   std::vector<Match> matches;
+  bool keeps_filters = false;
 
-  static auto fields(auto& self) { return std::tie(self.correction, self.matches); }
+  static auto fields(auto& self) { return std::tie(self.correction, self.matches, self.keeps_filters); }
 };
 
 std::optional<core::Origin> origin_running(TransactionId xid) {
@@ -60,17 +61,10 @@ std::optional<Writer> writer_of(const FoundRow& row) {
   return std::nullopt;
 }
 
-// Null while CREATE INDEX CONCURRENTLY has yet to reach this node, or DROP INDEX CONCURRENTLY has passed it.
-ConstraintIndexPtr counterpart(Relation table, const IndexQuestions& asked) {
-  const ConstraintIndexes indexes = constraint_indexes_of(table);
-  auto found = std::ranges::find(*indexes, asked.name, &ConstraintIndex::name);
-  if (found == indexes->end()) found = std::ranges::find(*indexes, asked.definition, &ConstraintIndex::definition);
-  return found != indexes->end() ? *found : nullptr;
-}
-
-void find_matches(Relation table, const IndexQuestions& asked, std::vector<Match>& matches) {
-  const ConstraintIndexPtr described = counterpart(table, asked);
+void find_matches(Relation table, const IndexQuestions& asked, Answer& answer) {
+  const ConstraintIndexPtr described = counterpart(table, asked.index);
   if (!described) return;
+  answer.keeps_filters = answer.keeps_filters || keeps_filter(described->id);
   LocalIndex index{table, described};
   if (!index.state().indisready) return;
   const NodeId self = this_node();
@@ -78,7 +72,7 @@ void find_matches(Relation table, const IndexQuestions& asked, std::vector<Match
     for (FoundRow& row : index.find(question.entry)) {
       const bool may_be_itself = row.entry == question.entry || index.conflicts_with_itself(question.entry);
       const auto writer = writer_of(row);
-      matches.push_back(
+      answer.matches.push_back(
           {question.position, RowPlace::of(self, row.tid), std::move(row.entry), row.ours, may_be_itself, writer});
     }
   }
@@ -96,8 +90,7 @@ void answer_probe(core::Reader& request, core::Writer& reply) {
       stamp && record->placement().stamp_of(this_node()) != *stamp) {
     answer.correction = record->placement();
   } else {
-    for (const auto& asked : request.get<std::vector<IndexQuestions>>())
-      find_matches(table.get(), asked, answer.matches);
+    for (const auto& asked : request.get<std::vector<IndexQuestions>>()) find_matches(table.get(), asked, answer);
   }
   reply.put(answer);
 }
@@ -115,8 +108,13 @@ const Service kAwaitWriter{"constraint.await_writer", [](core::Reader& request, 
                              });
                            }};
 
-// False if the nodes do not hold what the placement says, and then the image has been adjusted.
-bool ask_nodes(Oid relid, const core::Placement& placement, const std::string& questions, std::vector<Match>& matches) {
+struct Findings {
+  std::vector<Match> matches;
+  std::vector<NodeId> filter_keepers;
+};
+
+// Empty if the nodes do not hold what the placement says, and then the image has been adjusted.
+std::optional<Findings> ask_nodes(Oid relid, const core::Placement& placement, const std::string& questions) {
   std::vector<NodeId> nodes = placement.nodes();
   // This node goes last, since it works while it is asked.
   std::ranges::stable_partition(nodes, [self = this_node()](NodeId node) { return node != self; });
@@ -126,23 +124,40 @@ bool ask_nodes(Oid relid, const core::Placement& placement, const std::string& q
     replies.push_back(reach(node, relid, [&] { return kProbe.send(node, request, Stay::kNo); }));
   }
   bool agreed = true;
+  Findings found;
   for (size_t i = 0; i < nodes.size(); ++i) {
     auto answer = core::decode<Answer>(reach(nodes[i], relid, [&] { return replies[i].get(); }));
     if (answer.correction) adjust_image(relid, *answer.correction);
     agreed = agreed && !answer.correction;
-    std::ranges::move(answer.matches, std::back_inserter(matches));
+    std::ranges::move(answer.matches, std::back_inserter(found.matches));
+    if (answer.keeps_filters) found.filter_keepers.push_back(nodes[i]);
   }
-  return agreed;
+  return agreed ? std::optional{std::move(found)} : std::nullopt;
 }
 
-std::vector<Match> probe_table(Oid relid, const std::vector<IndexQuestions>& indexes) {
+// Only the answers say where a queued row has ended up.
+void report_own_rows(std::span<const Sought> sought, const Findings& found, const core::Placement& placement) {
+  std::map<ConstraintIndexPtr, std::vector<StoredEntry>> by_index;
+  for (const Match& match : found.matches) {
+    const ConstraintIndexPtr& index = sought[match.sought].index;
+    if (match.ours && !index->hashed.empty()) by_index[index].push_back({match.place.node, match.entry});
+  }
+  for (const auto& [index, entries] : by_index) tell_filters(found.filter_keepers, *index, placement, entries);
+}
+
+std::vector<Match> probe_table(Oid relid, const std::vector<IndexQuestions>& indexes, std::span<const Sought> sought) {
   const std::string questions = core::encode(RelationName::of(relid), indexes);
   for (MoveWait wait;;) {
     const LayoutPtr image = image_of(relid);
+    std::optional<Findings> found;
     try {
-      if (std::vector<Match> matches; ask_nodes(relid, image->placement(), questions, matches)) return matches;
+      found = ask_nodes(relid, image->placement(), questions);
     } catch (const Error& error) {
       if (error.sqlstate() != ERRCODE_CONNECTION_FAILURE || !consult_home(relid)) throw;
+    }
+    if (found) {
+      if (!found->filter_keepers.empty()) report_own_rows(sought, *found, image->placement());
+      return std::move(found->matches);
     }
     if (image_of(relid)->placement().version == image->placement().version) {
       wait.pause(relid);
@@ -158,13 +173,13 @@ std::vector<Match> probe(std::span<const Sought> sought) {
   std::map<Oid, std::vector<IndexQuestions>> by_table;
   for (uint32_t position = 0; const auto& [index, entry] : sought) {
     auto& indexes = by_table[index->table];
-    auto asked = std::ranges::find(indexes, index->name, &IndexQuestions::name);
-    if (asked == indexes.end()) asked = indexes.insert(asked, {index->name, index->definition, {}});
+    auto asked = std::ranges::find(indexes, index->name, [](const IndexQuestions& each) { return each.index.name; });
+    if (asked == indexes.end()) asked = indexes.insert(asked, {index->name_elsewhere(), {}});
     asked->questions.push_back({position++, entry});
   }
   std::vector<Match> matches;
   for (const auto& [relid, indexes] : by_table) {
-    std::ranges::move(probe_table(relid, indexes), std::back_inserter(matches));
+    std::ranges::move(probe_table(relid, indexes, sought), std::back_inserter(matches));
   }
   std::ranges::stable_sort(matches, {}, &Match::sought);
   return matches;
@@ -172,7 +187,7 @@ std::vector<Match> probe(std::span<const Sought> sought) {
 
 std::vector<Match> probe_at(NodeId node, const Sought& sought) {
   const ConstraintIndex& index = *sought.index;
-  const std::vector<IndexQuestions> asked{{index.name, index.definition, {{0, sought.entry}}}};
+  const std::vector<IndexQuestions> asked{{index.name_elsewhere(), {{0, sought.entry}}}};
   const std::string request = core::encode(std::optional<uint64_t>{}, RelationName::of(index.table), asked);
   return core::decode<Answer>(reach(node, index.table, [&] { return kProbe.call(node, request); })).matches;
 }

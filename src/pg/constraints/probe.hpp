@@ -36,7 +36,7 @@ struct Match {
 };
 
 // One message to each node for each table, and no waiting for writers. Rows that move meanwhile are not missed.
-// The matches are in the order of `sought`.
+// The matches are in the order of `sought`. The nodes' value filters hear of those that are this transaction's.
 std::vector<Match> probe(std::span<const Sought> sought);
 // For conflicts that can be at one node only, which this transaction keeps from losing rows.
 std::vector<Match> probe_at(NodeId node, const Sought& sought);

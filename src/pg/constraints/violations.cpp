@@ -1,15 +1,11 @@
 #include "pg/constraints/violations.hpp"
 
-#include "pg/constraints/local_index.hpp"
-
 namespace spindle::pg {
 namespace {
 
 // `(a, b)=(1, 2)`, or null.
 const char* describe(const ConstraintIndex& index, std::string_view entry) {
-  IndexValues decoded;
-  core::Reader bytes{entry};
-  index.codec->read(bytes, decoded.values.data(), decoded.nulls.data());
+  IndexValues decoded = index.decode(entry);
   const OpenRelation relation{index.id, AccessShareLock};
   return call([&] { return BuildIndexValueDescription(relation.get(), decoded.values.data(), decoded.nulls.data()); });
 }

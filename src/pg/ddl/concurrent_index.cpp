@@ -1,5 +1,6 @@
 #include "pg/ddl/concurrent_index.hpp"
 
+#include "pg/constraints/filter_builds.hpp"
 #include "pg/ddl/unique_indexes.hpp"
 
 namespace spindle::pg {
@@ -92,6 +93,7 @@ void create_index_concurrently(const Statement& statement) {
 // Each build has waited for the transactions at its site that did not know the index. Later ones check their own rows.
 void validate_concurrently_built(const std::vector<Oid>& indexes, const NodeSessions& nodes) {
   try {
+    for (const Oid index : indexes) drop_filters(index);
     validate_unique_indexes(indexes);
   } catch (const Error&) {
     for (const Oid relid : indexes) if_possible([&] { leave_invalid_everywhere(relid, nodes); });

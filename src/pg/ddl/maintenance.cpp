@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 
 #include "pg/base/names.hpp"
+#include "pg/compat.hpp"
+#include "pg/constraints/filter_builds.hpp"
 #include "pg/ddl/concurrent_index.hpp"
 #include "pg/ddl/node_sessions.hpp"
 #include "pg/ddl/statistics.hpp"
@@ -76,6 +78,7 @@ void run_node_by_node(const Statement& statement, const Reach& reach) {
   if (const auto* drop = NODE_AS(DropStmt, tree)) {
     const Oid index = find_relation(call([=] { return makeRangeVarFromNameList(linitial_node(List, drop->objects)); }));
     if (index == InvalidOid) return statement.run();
+    if (call([=] { return compat::owns_relation(index); })) drop_filters(index);
     sql = "DROP INDEX CONCURRENTLY IF EXISTS " + RelationName::of(index).quoted();
   }
   NodeSessions others{tree};

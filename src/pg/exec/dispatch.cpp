@@ -4,6 +4,7 @@
 
 #include "pg/catalog/images.hpp"
 #include "pg/exec/step_footprint.hpp"
+#include "pg/exec/unique_values.hpp"
 #include "pg/remote/placements.hpp"
 #include "pg/remote/unreachable.hpp"
 
@@ -22,15 +23,26 @@ struct Route {
   std::vector<NodeId> unclaimed;  // Those among the nodes that only this transaction's own new rows can be at.
 };
 
+// For what time to consult value filters, 0 being now, or not to.
+using FilterTime = std::optional<Timestamp>;
+
+std::vector<NodeId> nodes_at(FilterTime time, const TableUse& table, const Layout& layout, StepValues values) {
+  std::vector<NodeId> nodes = nodes_for(table, layout, values);
+  if (!time || !table.unique || nodes.size() <= 1) return nodes;
+  const std::vector<NodeId> with_value = nodes_for(*table.unique, layout, values, *time);
+  std::erase_if(nodes, [&](NodeId node) { return !std::ranges::binary_search(with_value, node); });
+  return nodes;
+}
+
 // `earlier` has the layout at the snapshot's time, of each table whose image has proved too new for it.
-Route route_of(const Step& step, StepValues values, const std::map<Oid, LayoutPtr>& earlier = {}) {
+Route route_of(const Step& step, StepValues values, FilterTime time, const std::map<Oid, LayoutPtr>& earlier = {}) {
   Route route;
   for (const TableUse& table : step.tables) {
     const LayoutPtr image = image_of(table.relid);
     const auto found = earlier.find(table.relid);
     const LayoutPtr& layout = route.layouts.emplace_back(found != earlier.end() ? found->second : image);
     const bool same_key = layout == image || layout->placement().key == image->placement().key;
-    add_nodes(route.nodes, same_key ? nodes_for(table, *layout, values) : layout->placement().nodes());
+    add_nodes(route.nodes, same_key ? nodes_at(time, table, *layout, values) : layout->placement().nodes());
     // New rows go by the latest placement, whatever the snapshot.
     if (layout != image) add_nodes(route.unclaimed, nodes_for(table, *image, values));
   }
@@ -48,12 +60,14 @@ class Dispatcher {
     for (;; retrying_ = true) {
       for (const auto& refused : std::exchange(streams_, {})) refused->end();
       check_for_interrupts();
-      route_ = route_of(call_.step, call_.values, earlier_);
+      route_ = route_of(call_.step, call_.values, filter_time(), earlier_);
       if (call_.step.needs_one_node && route_.nodes.size() > 1) return std::nullopt;
       if (IsolationIsSerializable()) note_step(call_.step, call_.values, route_.nodes);
       if (earlier_.empty()) call_.snapshot.aim_at(route_.nodes);
       try {
-        if (auto streams = attempt()) {
+        if (auto streams = attempt(); streams && may_have_missed_value(*streams)) {
+          streams_ = std::move(*streams);
+        } else if (streams) {
           call_.snapshot.hold();
           return streams;
         }
@@ -64,6 +78,23 @@ class Dispatcher {
   }
 
  private:
+  // A SERIALIZABLE transaction is checked at the nodes that it has read, so it must read where a phantom could arise.
+  [[nodiscard]] FilterTime filter_time() const {
+    const bool seeks_value =
+        std::ranges::any_of(call_.step.tables, [](const TableUse& use) { return use.unique.has_value(); });
+    if (!seeks_value || !earlier_.empty() || IsolationIsSerializable()) return std::nullopt;
+    return call_.snapshot.reference().time;
+  }
+
+  // The value may have passed to another node between the look at the filter and the snapshot. A writer that has
+  // found its row cannot start over, and need not.
+  [[nodiscard]] bool may_have_missed_value(const Streams& streams) const {
+    const FilterTime time = filter_time();
+    if (!time || (call_.step.access == Access::kWrite && std::ranges::any_of(streams, &Stream::has_found_rows)))
+      return false;
+    return !std::ranges::includes(route_.nodes, route_of(call_.step, call_.values, time).nodes);
+  }
+
   [[nodiscard]] AdmissionRequest request_for(NodeId node, bool confirmed) const {
     AdmissionRequest request{{}, call_.step.access, call_.snapshot.reference(), call_.snapshot.crosscheck()};
     const bool claims = !confirmed && std::ranges::count(route_.unclaimed, node) == 0;
@@ -159,7 +190,7 @@ class Dispatcher {
     }
     if (core::follows_rows(call_.snapshot.reading(), call_.step.access != Access::kRead)) {
       if (std::exchange(stuck_before_, true)) move_wait_.pause(table.relid);
-      call_.snapshot.renew(route_of(call_.step, call_.values).nodes);
+      call_.snapshot.renew(route_of(call_.step, call_.values, std::nullopt).nodes);
     } else {
       if (earlier_.contains(table.relid)) move_wait_.pause(table.relid);
       earlier_[table.relid] = std::make_shared<Layout>(table.relid, placement_under(call_.snapshot.reference(), table));
@@ -185,6 +216,8 @@ class Dispatcher {
 
 std::optional<Streams> dispatch(const StepCall& call) { return Dispatcher{call}.run(); }
 
-std::vector<NodeId> likely_nodes(const Step& step, StepValues values) { return route_of(step, values).nodes; }
+std::vector<NodeId> likely_nodes(const Step& step, StepValues values) {
+  return route_of(step, values, Timestamp{}).nodes;
+}
 
 }  // namespace spindle::pg

@@ -47,13 +47,29 @@ struct KeyCondition {
   }
 };
 
+// `column = value` for every column of a unique index.
+struct UniqueValue {
+  struct Column {
+    uint32_t value = 0;
+    Oid hash = InvalidOid;
+    Oid collation = InvalidOid;
+
+    static auto fields(auto& self) { return std::tie(self.value, self.hash, self.collation); }
+  };
+  Oid index = InvalidOid;
+  std::vector<Column> columns;
+
+  static auto fields(auto& self) { return std::tie(self.index, self.columns); }
+};
+
 struct TableUse {
   Oid relid = InvalidOid;
   RelationName name;
   // Every row that matters meets all the conditions of one alternative. Without any, all rows matter.
   std::vector<std::vector<KeyCondition>> alternatives;
+  std::optional<UniqueValue> unique = {};  // They meet this too.
 
-  static auto fields(auto& self) { return std::tie(self.relid, self.name, self.alternatives); }
+  static auto fields(auto& self) { return std::tie(self.relid, self.name, self.alternatives, self.unique); }
 };
 
 enum class Access : uint8_t {

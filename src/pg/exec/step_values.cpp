@@ -65,6 +65,7 @@ Step with_failures(Step step, const std::vector<FailedValue>& failures) {
   statement.failures = failures;
   step.statement = core::encode(statement);
   for (TableUse& table : step.tables) {
+    table.unique.reset();
     for (auto& conditions : table.alternatives) {
       std::erase_if(conditions, [&](const KeyCondition& condition) {
         return std::ranges::count(failures, condition.value, &FailedValue::position) > 0;

@@ -24,6 +24,10 @@ class LocalStream final : public Stream {
 
   std::optional<Correction> await_admission() override { return std::move(correction_); }
 
+  [[nodiscard]] bool has_found_rows() const override {
+    return run_ && (first_row_ != nullptr || run_->rows_written() > 0);
+  }
+
   bool next() override {
     start();
     TupleTableSlot* row = first_row_ ? *std::exchange(first_row_, std::nullopt) : run_->next();
@@ -82,6 +86,8 @@ class RemoteStream final : public Stream {
     }
     return correction;
   }
+
+  [[nodiscard]] bool has_found_rows() const override { return !rows_.done() || rows_written_ > 0; }
 
   bool next() override {
     if (!current_) {

@@ -27,6 +27,8 @@ class Stream {
   virtual void start() = 0;
   // Waits to hear whether the node accepts the request's claims. If not, it has done nothing.
   virtual std::optional<Correction> await_admission() = 0;
+  // Before the first next(): whether the node may have found a row.
+  [[nodiscard]] virtual bool has_found_rows() const = 0;
   // Moves to the next row. Its values stay valid until the next call.
   virtual bool next() = 0;
   // Before destruction, unless the transaction is aborting.

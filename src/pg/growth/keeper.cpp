@@ -57,7 +57,11 @@ bool Keeper::has_work(bool exactly) const {
 std::optional<Clock::time_point> Keeper::work(const board::Demand& demand, Neighbours& neighbours) {
   const bool exactly = demand.awaited && settled_ < demand.ticket;
   const bool may_be_plain = to_make_plain_ && Clock::now() >= next_plain_attempt_;
-  if (!exactly && !may_be_plain && !has_work(false)) return std::nullopt;
+  if (!exactly && !may_be_plain && !has_work(false)) {
+    const auto is_down = [&](NodeId node) { return neighbours.is_down(node); };
+    if (filters_.is_due() && std::ranges::none_of(holders_, is_down)) filters_.renew();
+    return std::nullopt;
+  }
   if (std::exchange(tried_for_, demand.ticket) == demand.ticket && Clock::now() < resume_at_) return resume_at_;
   const auto patience = std::chrono::duration_cast<milliseconds>(core::lock_patience(failures_));
   const Scoped patience_ms{LockTimeout, static_cast<int>(patience.count())};
@@ -73,6 +77,7 @@ std::optional<Clock::time_point> Keeper::work(const board::Demand& demand, Neigh
       next_plain_attempt_ = Clock::now() + kPlainAttemptInterval;
       if (try_to_make_plain(relid_, *to_make_plain_)) to_make_plain_.reset();
     }
+    if (exactly && settled_ == demand.ticket) filters_.renew();
     failure_.reset();
     failures_ = 0;
   } catch (const Error& error) {
@@ -132,6 +137,7 @@ void Keeper::survey_and_plan(const board::Demand& demand, Neighbours& neighbours
   const bool exactly = demand.awaited && settled_ < demand.ticket;
   needs_survey_ = true;
   to_make_plain_.reset();
+  filters_.note_change();
   const auto survey = take_survey(neighbours);
   if (!survey) return;
   put_off_ = !exactly && is_in_grace(*survey);

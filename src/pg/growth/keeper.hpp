@@ -5,6 +5,7 @@
 
 #include "pg/growth/board.hpp"
 #include "pg/growth/counts.hpp"
+#include "pg/growth/filter_upkeep.hpp"
 #include "pg/growth/mover.hpp"
 
 namespace spindle::pg {
@@ -51,6 +52,7 @@ class Keeper {
   std::vector<NodeId> holders_;
   Counts counts_;
   Mover mover_;
+  FilterUpkeep filters_{relid_};
 
   bool needs_survey_ = true;
   bool moving_ = false;

@@ -2,6 +2,7 @@
 
 #include "pg/catalog/images.hpp"
 #include "pg/compat.hpp"
+#include "pg/plan/unique_conditions.hpp"
 
 extern "C" {
 #include "access/nbtree.h"
@@ -97,7 +98,9 @@ TableUse describe_use(Oid relid, Index varno, const List* conditions, Expression
   ConditionFinder finder{*image, varno, writer};
   Conditions common;
   for (Node* condition : each(conditions)) finder.collect(condition, common);
-  return {relid, RelationName::of(relid), finder.alternatives(common)};
+  TableUse use{relid, RelationName::of(relid), finder.alternatives(common)};
+  if (!fixes_key_prefix(use, image->key().size())) use.unique = find_unique_value(relid, varno, conditions, writer);
+  return use;
 }
 
 bool fixes_key_prefix(const TableUse& use, size_t columns) {

@@ -131,7 +131,8 @@ bool ScanWriter::limit_to(Node* count, Node* offset) {
 }
 
 size_t ScanWriter::likely_node_count() {
-  if (fixes_key_prefix(describe_use(relid_, table_->relid, sent_, *this), 1)) return 1;
+  const TableUse use = describe_use(relid_, table_->relid, sent_, *this);
+  if (use.unique || fixes_key_prefix(use, 1)) return 1;
   return image_of(relid_)->placement().nodes().size();
 }
 

@@ -63,7 +63,7 @@ bool stays_within_each_node(const Query* change, Oid relid) {
 bool may_be_at_one_node(const Step& step) {
   std::optional<core::NodeId> node;
   return std::ranges::all_of(step.tables, [&](const TableUse& table) {
-    if (!table.alternatives.empty()) return true;
+    if (!table.alternatives.empty() || table.unique) return true;
     const LayoutPtr image = image_of(table.relid);
     node = node.value_or(image->placement().segments.front().node);
     return image->placement().wholly_at(*node);
@@ -149,7 +149,7 @@ bool needs_no_fallback(const Query* query, const Step& step) {
   if (query->commandType != CMD_SELECT) return stays_within_each_node(query, table.relid);
   return list_length(query->rtable) == 1 && linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RELATION &&
          !query->hasSubLinks && treats_rows_singly(query) &&
-         fixes_key_prefix(table, image_of(table.relid)->key().size());
+         (table.unique || fixes_key_prefix(table, image_of(table.relid)->key().size()));
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 
 #include "pg/catalog/tables.hpp"
 #include "pg/constraints/checks.hpp"
-#include "pg/constraints/local_index.hpp"
 #include "pg/rows/stored_table.hpp"
 #include "pg/write/inserts.hpp"
 #include "pg/write/routed_tables.hpp"
