@@ -91,6 +91,9 @@ def test_deferrable_constraints_let_duplicates_pass(oracle, constraint):
           "UPDATE t SET id = id + 10",
           "UPDATE t SET u = 60 WHERE id = 10",
           "INSERT INTO t VALUES (600, 0)",
+          "WITH w AS (INSERT INTO t VALUES (5, 60)) SELECT 1",
+          "WITH w AS (DELETE FROM t WHERE u = 60) INSERT INTO t VALUES (5, 60)",
+          "INSERT INTO t SELECT -n, 60 + n % 1200 FROM generate_series(1, 1200) n",
           "INSERT INTO t VALUES (5, 60) ON CONFLICT DO NOTHING",
           deferred + "INSERT INTO t VALUES (5, 60), (300, 0); DELETE FROM t WHERE id = 600 OR u = 30",
           deferred + "INSERT INTO t VALUES (5, 60); UPDATE t SET note = 'again' WHERE id = 5",
@@ -125,8 +128,9 @@ def test_a_table_without_a_key_splits_and_stays_unique(oracle):
     agree(oracle, "INSERT INTO t VALUES (10)", "INSERT INTO t VALUES (600)", "UPDATE t SET id = 300 WHERE u = 1")
 
 
-def test_copy_checks_its_rows(oracle):
-    make(oracle, "u int UNIQUE", "n")
+@pytest.mark.parametrize("timing", ["", "DEFERRABLE"])
+def test_copy_checks_its_rows(oracle, timing):
+    make(oracle, f"u int UNIQUE {timing}", "n")
     session = oracle.connection(2)
     with pytest.raises(errors.UniqueViolation, match=r"\(u\)=\(100\)"):
         with session.cursor().copy("COPY t FROM STDIN") as copy:

@@ -33,17 +33,28 @@ Mark mark_of(const ConstraintIndex& index, const RowPlace& row) { return hash_of
 // Which of an entry's matches may be the row that it came from.
 enum class Itself : uint8_t { kNone, kOurs, kAny };
 
+bool is_undecided(const Match& match) { return match.writer.has_value(); }
+
+// Takes the leading matches, those of one entry.
+std::span<const Match> take_matches_of_one(std::span<const Match>& matches) {
+  const auto end = std::ranges::upper_bound(matches, matches.front().sought, {}, &Match::sought);
+  const std::span taken{matches.begin(), end};
+  matches = matches.subspan(taken.size());
+  return taken;
+}
+
 // The first match that is a conflict whatever other transactions do.
 const Match* certain_conflict(std::span<const Sought> sought, std::span<const Match> matches, Itself itself) {
-  for (auto first = matches.begin(), end = first; first != matches.end(); first = end) {
-    end = std::find_if(first, matches.end(), [=](const Match& match) { return match.sought != first->sought; });
-    auto own = end;
-    for (auto match = first; match != end && itself != Itself::kNone; ++match) {
-      if (match->writer || !match->may_be_itself || (itself == Itself::kOurs && !match->ours)) continue;
-      if (own == end || match->entry == sought[match->sought].entry) own = match;
+  while (!matches.empty()) {
+    const auto its = take_matches_of_one(matches);
+    const Match* own = nullptr;
+    for (const Match& match : its) {
+      const bool may_be_own = itself == Itself::kAny || (itself == Itself::kOurs && match.ours);
+      if (!may_be_own || match.writer || !match.may_be_itself) continue;
+      if (own == nullptr || match.entry == sought[match.sought].entry) own = &match;
     }
-    for (auto match = first; match != end; ++match) {
-      if (match != own && !match->writer) return &*match;
+    for (const Match& match : its) {
+      if (&match != own && !match.writer) return &match;
     }
   }
   return nullptr;
@@ -89,9 +100,7 @@ struct Search {
   std::optional<NodeId> only_node = std::nullopt;
   bool waits = true;
 
-  [[nodiscard]] std::vector<Match> look() const {
-    return only_node ? probe_at(*only_node, sought.front()) : probe(sought);
-  }
+  [[nodiscard]] std::vector<Match> look() const { return only_node ? probe_at(*only_node, sought) : probe(sought); }
 
   // A conflict, or if it does not wait a possible one. Without either, the marks are gone.
   [[nodiscard]] std::optional<Match> run() const {
@@ -110,10 +119,6 @@ struct Search {
     }
   }
 };
-
-std::optional<NodeId> only_node_for(const Sought& entry, NodeId row_node) {
-  return entry.index->spans_nodes ? std::nullopt : std::optional{row_node};
-}
 
 // Each has the mark at its own position. Deeper savepoints' entries come later.
 auto& noted = *new std::vector<Sought>;
@@ -146,7 +151,7 @@ void confirm_duplicate(const Sought& entry) {
       throw build_failure(*entry.index, entry.entry, conflict->entry);
     }
     if (conflict == nullptr) {
-      const auto undecided = std::ranges::find_if(matches, [](const Match& match) { return match.writer.has_value(); });
+      const auto undecided = std::ranges::find_if(matches, is_undecided);
       if (undecided == matches.end() || matches.size() == 1) return;
       await_writer(*undecided);
     }
@@ -193,11 +198,20 @@ void check_noted_entries() {
 
 void discard_noted_entries(int level) { forget_noted_from(first_noted_at(level)); }
 
-bool is_in_doubt(const Sought& entry, NodeId row_node) {
-  const Search search{.sought = {&entry, 1}, .itself = Itself::kOurs, .only_node = only_node_for(entry, row_node)};
-  const std::vector<Match> matches = search.look();
-  return certain_conflict(search.sought, matches, search.itself) != nullptr ||
-         std::ranges::any_of(matches, [](const Match& match) { return match.writer.has_value(); });
+std::optional<NodeId> only_node_for(const Sought& entry, NodeId row_node) {
+  return entry.index->spans_nodes ? std::nullopt : std::optional{row_node};
+}
+
+std::vector<size_t> entries_in_doubt(std::span<const Sought> entries, std::optional<NodeId> only_node) {
+  const std::vector<Match> matches = Search{.sought = entries, .itself = Itself::kOurs, .only_node = only_node}.look();
+  std::vector<size_t> doubted;
+  for (auto rest = std::span{matches}; !rest.empty();) {
+    const auto its = take_matches_of_one(rest);
+    if (certain_conflict(entries, its, Itself::kOurs) != nullptr || std::ranges::any_of(its, is_undecided)) {
+      doubted.push_back(its.front().sought);
+    }
+  }
+  return doubted;
 }
 
 void recheck(const Sought& entry, const RowPlace& row) {

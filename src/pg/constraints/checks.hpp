@@ -22,8 +22,10 @@ void check_noted_entries();
 // On the rollback of a savepoint of that level, or with 1 of the transaction.
 void discard_noted_entries(int level);
 
-// A deferrable constraint, as a row is stored: whether it needs a recheck. Waits for no one.
-bool is_in_doubt(const Sought& entry, NodeId row_node);
+// The one node at which an entry can meet conflicts, if that is so.
+std::optional<NodeId> only_node_for(const Sought& entry, NodeId row_node);
+// Deferrable constraints, once the rows are stored: the positions of those that need a recheck. Waits for no one.
+std::vector<size_t> entries_in_doubt(std::span<const Sought> entries, std::optional<NodeId> only_node);
 // The recheck, which throws on a violation.
 void recheck(const Sought& entry, const RowPlace& row);
 

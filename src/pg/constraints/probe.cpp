@@ -167,9 +167,8 @@ std::vector<Match> probe_table(Oid relid, const std::vector<IndexQuestions>& ind
   }
 }
 
-}  // namespace
-
-std::vector<Match> probe(std::span<const Sought> sought) {
+// Has `ask` find the matches of each table's questions.
+std::vector<Match> probe_by_table(std::span<const Sought> sought, const auto& ask) {
   std::map<Oid, std::vector<IndexQuestions>> by_table;
   for (uint32_t position = 0; const auto& [index, entry] : sought) {
     auto& indexes = by_table[index->table];
@@ -178,18 +177,22 @@ std::vector<Match> probe(std::span<const Sought> sought) {
     asked->questions.push_back({position++, entry});
   }
   std::vector<Match> matches;
-  for (const auto& [relid, indexes] : by_table) {
-    std::ranges::move(probe_table(relid, indexes, sought), std::back_inserter(matches));
-  }
+  for (const auto& [relid, indexes] : by_table) std::ranges::move(ask(relid, indexes), std::back_inserter(matches));
   std::ranges::stable_sort(matches, {}, &Match::sought);
   return matches;
 }
 
-std::vector<Match> probe_at(NodeId node, const Sought& sought) {
-  const ConstraintIndex& index = *sought.index;
-  const std::vector<IndexQuestions> asked{{index.name_elsewhere(), {{0, sought.entry}}}};
-  const std::string request = core::encode(std::optional<uint64_t>{}, RelationName::of(index.table), asked);
-  return core::decode<Answer>(reach(node, index.table, [&] { return kProbe.call(node, request); })).matches;
+}  // namespace
+
+std::vector<Match> probe(std::span<const Sought> sought) {
+  return probe_by_table(sought, [=](Oid relid, const auto& indexes) { return probe_table(relid, indexes, sought); });
+}
+
+std::vector<Match> probe_at(NodeId node, std::span<const Sought> sought) {
+  return probe_by_table(sought, [=](Oid relid, const auto& indexes) {
+    const std::string request = core::encode(std::optional<uint64_t>{}, RelationName::of(relid), indexes);
+    return core::decode<Answer>(reach(node, relid, [&] { return kProbe.call(node, request); })).matches;
+  });
 }
 
 void await_writer(const Match& match) { kAwaitWriter.call(match.place.node, core::encode(*match.writer), Stay::kNo); }

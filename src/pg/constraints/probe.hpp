@@ -39,7 +39,7 @@ struct Match {
 // The matches are in the order of `sought`. The nodes' value filters hear of those that are this transaction's.
 std::vector<Match> probe(std::span<const Sought> sought);
 // For conflicts that can be at one node only, which this transaction keeps from losing rows.
-std::vector<Match> probe_at(NodeId node, const Sought& sought);
+std::vector<Match> probe_at(NodeId node, std::span<const Sought> sought);
 
 // Waits as for a row lock, so deadlocks are found and lock_timeout applies.
 void await_writer(const Match& match);

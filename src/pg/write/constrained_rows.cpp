@@ -9,6 +9,7 @@
 #include "pg/txn/horizon.hpp"
 #include "pg/write/index_proxy.hpp"
 #include "pg/write/inserts.hpp"
+#include "pg/write/rechecks.hpp"
 #include "pg/write/remote_rows.hpp"
 
 extern "C" {
@@ -29,7 +30,7 @@ bool has_checks(Relation table) {
 // The earlier rows are in their indexes by now, as their check requires.
 void before_storing(Relation table) {
   if (!has_checks(table)) return;
-  if (is_batch_full()) flush_inserts();
+  if (is_batch_full() || deferrable_entry_count() >= kBatchEntries) flush_inserts();
   wrap_indexes(table);
 }
 

@@ -5,9 +5,8 @@
 #include "pg/catalog/tables.hpp"
 #include "pg/constraints/checks.hpp"
 #include "pg/rows/stored_table.hpp"
-#include "pg/write/inserts.hpp"
+#include "pg/write/rechecks.hpp"
 #include "pg/write/routed_tables.hpp"
-#include "pg/write/tickets.hpp"
 
 extern "C" {
 #include "access/amapi.h"
@@ -76,11 +75,11 @@ struct IndexEntry {
     return expected.speculative && is_arbiter(table, expected.rows.front(), RelationGetRelid(index));
   }
 
-  [[nodiscard]] RowPlace stored_place() const {
-    if (!is_ticket(tid)) return place_of(&tid);
-    flush_inserts();
-    const ItemPointerData stored = redeem_ticket(tid);
-    return place_of(&stored);
+  // A speculative row may be gone by the time of its batch.
+  [[nodiscard]] bool is_in_doubt_now(Sought entry) const {
+    if (expected.speculative) return !entries_in_doubt({&entry, 1}, only_node_for(entry, place_of(&tid).node)).empty();
+    note_deferrable_entry(std::move(entry), tid);
+    return false;
   }
 
   // Whether PostgreSQL must hear of a conflict.
@@ -90,7 +89,7 @@ struct IndexEntry {
     if (!sought) return false;
     const OwnedContext scratch;
     const Scoped in{CurrentMemoryContext, scratch.get()};
-    if (sought->index->deferrable) return is_in_doubt(*sought, stored_place().node);
+    if (sought->index->deferrable) return is_in_doubt_now(std::move(*sought));
     if (arbitrates()) return !may_stay(*sought, expected.command);
     if (std::ranges::count(expected.unchanged, index->rd_id) == 0) note_entry(std::move(*sought), expected.command);
     return false;

@@ -8,6 +8,7 @@
 #include "pg/remote/unreachable.hpp"
 #include "pg/rows/remote_tid.hpp"
 #include "pg/rows/row_codec.hpp"
+#include "pg/write/rechecks.hpp"
 #include "pg/write/remote_rows.hpp"
 #include "pg/write/row_services.hpp"
 #include "pg/write/tickets.hpp"
@@ -151,10 +152,18 @@ void queue_insert(Relation table, TupleTableSlot* row, CommandId command) {
 void flush_inserts() {
   store_queued_rows();
   check_noted_entries();
+  queue_rechecks(Triggers::kStillToFire);
+}
+
+void flush_last_inserts() {
+  store_queued_rows();
+  check_noted_entries();
+  queue_rechecks(Triggers::kFired);
 }
 
 void discard_inserts(int level) {
   discard_noted_entries(level);
+  discard_deferrable_entries(level);
   for (auto* batches : {&filling, &under_way}) {
     batches->remove_if([=](const Batch& batch) { return batch.to.level >= level; });
   }

@@ -12,6 +12,8 @@ void queue_insert(Relation table, TupleTableSlot* row, CommandId command);
 // Waits until every queued row is stored, and checks the new rows' entries at the other nodes. Throws if one is
 // refused. Due before anything could look for them.
 void flush_inserts();
+// The same, once the statement's AFTER triggers have fired.
+void flush_last_inserts();
 
 // On the rollback of a savepoint of that level, or with 1 of the transaction.
 void discard_inserts(int level);

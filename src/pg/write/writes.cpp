@@ -166,7 +166,7 @@ std::unique_ptr<RoutedWrites> route_inserts(Oid relid) {
 }
 
 void finish_writes() {
-  flush_inserts();
+  flush_last_inserts();
   check_proxy_held();
   hold_tables_with_triggers_due();
 }
