@@ -61,9 +61,6 @@ void insert_many(Relation table, TupleTableSlot** rows, int count, CommandId com
   pfree(static_cast<void*>(own));
 }
 
-// COPY calls this after its last row, and before its AFTER triggers.
-void finish_bulk_insert(Relation /*table*/, int /*options*/) { entry(flush_inserts); }
-
 void insert_speculatively(Relation table, TupleTableSlot* row, CommandId command, int options,
                           BulkInsertStateData* bulk, uint32 token) {
   const bool sent = entry([=] {
@@ -194,7 +191,6 @@ const TableAmRoutine* table_proxy() {
     TableAmRoutine proxy = heap();
     proxy.tuple_insert = insert;
     proxy.multi_insert = insert_many;
-    proxy.finish_bulk_insert = finish_bulk_insert;
     proxy.tuple_insert_speculative = insert_speculatively;
     proxy.tuple_complete_speculative = complete_speculation;
     proxy.tuple_delete = remove;
