@@ -4,7 +4,7 @@ import dataclasses
 from .conditions import Conditions
 from .dice import Dice
 from .queries import Queries
-from .schema import Schema
+from .schema import COLUMNS, ROLE, Schema
 from .statement import Statement
 from .writes import Writes
 
@@ -45,7 +45,8 @@ class Round:
     def upkeep(self):
         table = self.schema.table()
         yield Statement(self.pick(
-            f"ANALYZE {table.name}", f"VACUUM {table.name}", "DROP INDEX IF EXISTS extra", "TRUNCATE journal",
+            f"ANALYZE {table.name}", f"VACUUM {table.name}", f"VACUUM (FULL, ANALYZE) {table.name}",
+            "DROP INDEX IF EXISTS extra", "TRUNCATE journal",
             f"CREATE INDEX IF NOT EXISTS extra {self.schema.index(table)}", lambda: self.schema.fill(table),
             f"ALTER TABLE {table.name} ADD IF NOT EXISTS later int DEFAULT 3",
             f"ALTER TABLE {table.name} DROP IF EXISTS later"), many_rows=True)
@@ -74,10 +75,37 @@ class Round:
         yield Statement(self.pick("COMMIT", "COMMIT", "ROLLBACK"), many_rows=True)
         yield Statement("CLOSE ALL")
 
+    def under_policies(self):
+        yield Statement(f"SET ROLE {ROLE}; SET app.floor = {self.dice.randrange(4)}")
+        for _ in range(3):
+            yield from [self.queries.any(), dataclasses.replace(self.writes.any(), many_rows=True)]
+        yield Statement("RESET ROLE")
+
+    def stored_result(self):
+        kind = self.pick("TEMP TABLE", "TEMP TABLE", "TABLE", "MATERIALIZED VIEW")
+        yield Statement(f"CREATE {kind} w AS {self.queries.derived()}")
+        if kind == "MATERIALIZED VIEW":
+            yield from [self.writes.any(), Statement("REFRESH MATERIALIZED VIEW w")]
+        yield Statement(f"SELECT w.a, q.n FROM w {self.queries.join('w', 'q')}")
+        yield Statement(f"DROP {kind.removeprefix('TEMP ')} w")
+
+    def current_row(self):
+        table = self.schema.table().name
+        yield Statement("BEGIN")
+        yield Statement(f"DECLARE locked CURSOR FOR SELECT {COLUMNS} FROM {table} p WHERE {self.conditions.any('p')} "
+                        f"ORDER BY {COLUMNS} FOR UPDATE")
+        for _ in range(2):
+            yield Statement("FETCH locked")
+            change = self.pick(f"DELETE FROM {table}", f"UPDATE {table} SET x = x + 1",
+                               f"UPDATE {table} SET a = {self.schema.literal('a')}")
+            yield Statement(f"{change} WHERE CURRENT OF locked RETURNING {COLUMNS}", many_rows=True)
+        yield Statement("COMMIT", many_rows=True)
+
     def step(self):
         """Statements for one session."""
         return self.pick(*[lambda: [self.queries.any()]] * 60, *[lambda: [self.writes.any()]] * 30,
                          self.prepared, self.prepared, self.transaction, self.transaction,
+                         self.under_policies, self.stored_result, self.current_row,
                          self.placement, self.planning, self.planning, self.upkeep)
 
     def steps(self, count):

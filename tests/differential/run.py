@@ -8,8 +8,8 @@ from support.oracle import comparable, observe
 from .rounds import Round
 
 STEPS = 300
-# Integrity, cardinality and check options.
-VIOLATIONS = ("23", "21", "44")
+# Integrity, cardinality, check options and policies.
+VIOLATIONS = ("23", "21", "44", "42501")
 
 
 @dataclasses.dataclass

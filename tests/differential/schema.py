@@ -8,6 +8,7 @@ from .key_types import DISTINCT_KEYS, KEY_TYPES, USER_TYPES, word
 
 COLUMNS = "a, b, k, n, x, s"
 ROWS = 50
+ROLE = "pg_read_all_data"  # Any that every server has, and that row security applies to.
 ACTIONS = ["NO ACTION", "RESTRICT", "CASCADE", "CASCADE", "CASCADE", "SET NULL"]
 INDEXES = ["(a)", "(b, a)", "(n DESC)", "(lower(s))", "(a) WHERE n > 4", "USING hash (b)", "(n) INCLUDE (x)",
            "USING brin (x)"]
@@ -31,6 +32,8 @@ TRIGGERS = ["BEFORE INSERT OR UPDATE ON {} FOR EACH ROW EXECUTE FUNCTION adjust(
             "AFTER UPDATE OF n ON {} FOR EACH ROW WHEN (NEW.n > OLD.n) EXECUTE FUNCTION note_row()",
             "AFTER INSERT ON {} REFERENCING NEW TABLE AS changed EXECUTE FUNCTION note_statement()",
             "AFTER DELETE ON {} REFERENCING OLD TABLE AS changed EXECUTE FUNCTION note_statement()"]
+POLICIES = ["n IS NULL OR n > current_setting('app.floor')::int", "k % 3 IS DISTINCT FROM 1",
+            "a NOT IN (SELECT a FROM hidden)"]
 
 
 @dataclasses.dataclass
@@ -135,6 +138,11 @@ class Schema:
             yield f"CREATE INDEX {self.index(table)}"
         for number, trigger in enumerate(dice.sample(TRIGGERS, dice.pick(0, 0, 0, 1, 2))):
             yield f"CREATE TRIGGER trigger{number} {trigger.format(name)}"
+        if not table.key and not table.partitioning and dice.chance(0.3):
+            yield f"CREATE TABLE heir (own int) INHERITS ({name})"
+            yield self.fill(Table("heir", None))
+        yield (f"CREATE POLICY own ON {name} USING ({dice.choice(POLICIES)}); "
+               f"ALTER TABLE {name} ENABLE ROW LEVEL SECURITY")
         yield (f"CREATE VIEW {name}_view {dice.maybe('WITH (security_barrier)', 0.3)} AS "
                f"SELECT {COLUMNS} FROM {name} WHERE n IS DISTINCT FROM 5 {dice.maybe('WITH CHECK OPTION')}")
         yield (f"CREATE FUNCTION {name}_from(int) RETURNS SETOF {name} LANGUAGE sql {dice.pick('STABLE', 'VOLATILE')} "
@@ -143,5 +151,7 @@ class Schema:
     def create(self):
         yield USER_TYPES
         yield TRIGGER_FUNCTIONS
+        yield f"CREATE TABLE hidden AS SELECT a FROM ({self.rows(25)}) r (a)"
         for table in self.tables:
             yield from self.create_table(table)
+        yield f"GRANT ALL ON t, u, v, t_view, u_view, v_view, journal TO {ROLE}"
