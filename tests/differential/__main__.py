@@ -12,7 +12,8 @@ from .rounds import Round
 from .run import STEPS, Difference, Tally, play
 from .sqlsmith import run_sqlsmith
 
-CAPACITY = 20
+# The planner's switches make plans look so costly that most of the time would go into compiling them.
+SETTINGS = {"sd.segment_capacity": 20, "jit": "off"}
 
 
 def parse_arguments():
@@ -53,7 +54,7 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are removed.
     cluster = Cluster()
     try:
-        cluster.up(options.sites, settings={"sd.segment_capacity": CAPACITY})
+        cluster.up(options.sites, settings=SETTINGS)
         if options.sqlsmith:
             return 0 if run_sqlsmith(cluster, options.seed, options.sqlsmith) else 1
         return 0 if play_rounds(cluster, options.seed, options.statements) else 1

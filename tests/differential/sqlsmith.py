@@ -1,4 +1,4 @@
-"""sqlsmith as an ordinary role, from one site after another. Only crashes and internal errors count against us."""
+"""sqlsmith as an ordinary role, from one site after another. Plain PostgreSQL then gets the statements that failed."""
 import collections
 import contextlib
 import re
@@ -6,42 +6,61 @@ import subprocess
 
 from psycopg.conninfo import make_conninfo
 from support import Oracle
+from support.oracle import PLAIN_DATABASE, observe
 
 from .run import Tally, play
 
 ROLE = "smith"
-LOGGED = re.compile(r"^(\w{5}) (?:ERROR|FATAL|WARNING):  (.*)$", re.MULTILINE)
+FAILURE = re.compile(rf"^(\w{{5}}) {ROLE} ERROR:  (.*)\n(?:.*\n)*?\1 {ROLE} STATEMENT:  (.*(?:\n\t.*)*)", re.MULTILINE)
 INTERNAL_ERROR = "XX000"
+# The parser raises this one, also in statements on schema sd, which the plain database cannot judge.
+PARSER_ERROR = "failed to find conversion function from unknown to text"
+# Timeouts, refusals, and errors that depend on which rows a plan happens to visit.
+EXCUSED = ("57014", "0A000", "21", "22", "23", "44")
 
 
-def prepare(cluster, oracle, seed):
+def prepare(oracle, seed):
     play(oracle, seed, Tally(), steps=0)
-    oracle.connection().execute(f"""
-        CREATE ROLE {ROLE} LOGIN PASSWORD '{ROLE}';
-        GRANT USAGE ON SCHEMA {oracle.schema} TO {ROLE};
-        GRANT ALL ON ALL TABLES IN SCHEMA {oracle.schema} TO {ROLE};
-        ALTER ROLE {ROLE} SET search_path = {oracle.schema}""")
-    for site in cluster.sites:
-        with cluster.connect(site) as session:
-            session.execute("ALTER SYSTEM SET log_line_prefix = '%e '")
-            session.execute("SELECT pg_reload_conf()")
+    oracle.connection().execute(f"CREATE ROLE {ROLE} LOGIN PASSWORD '{ROLE}'")
+    oracle.connection().execute(f"ALTER ROLE {ROLE} SET search_path = {oracle.schema}")
+    oracle.connection().execute(f"ALTER ROLE {ROLE} SET app.floor = 1")
+    oracle.run(f"GRANT USAGE ON SCHEMA {oracle.schema} TO {ROLE}")
+    oracle.run(f"GRANT ALL ON ALL TABLES IN SCHEMA {oracle.schema} TO {ROLE}")
+    for site in oracle.cluster.sites:
+        oracle.connection(site).execute("ALTER SYSTEM SET log_line_prefix = '%e %u '")
+        oracle.connection(site).execute("SELECT pg_reload_conf()")
+
+
+def send_statements(cluster, site, seed, seconds):
+    target = make_conninfo(cluster.url(site), user=ROLE, password=ROLE)
+    done = subprocess.run(["timeout", str(seconds), "sqlsmith", f"--target={target}", f"--seed={seed + site}",
+                           "--exclude-catalog", "--verbose"], capture_output=True, text=True, errors="replace")
+    assert done.returncode == 124, f"sqlsmith ended early: {done.stderr[-2000:]}"
+    return sum(map(len, re.findall(r"^[.eSCt]+$", done.stderr, re.MULTILINE)))
+
+
+def own_errors(cluster):
+    """The statements that failed only in the cluster, by error."""
+    plain = cluster.connect(timeout_s=2, dbname=PLAIN_DATABASE, user=ROLE, password=ROLE)
+    found = collections.defaultdict(list)
+    for log in cluster.recent_logs().values():
+        for sqlstate, message, sql in FAILURE.findall(log):
+            if sqlstate.startswith(EXCUSED) or message == PARSER_ERROR:
+                continue
+            with plain.transaction(force_rollback=True):
+                expected = observe(plain, sql, None, ordered=True).sqlstate
+            if expected is None or sqlstate == INTERNAL_ERROR != expected:
+                found[f"{sqlstate} {message}"].append(sql)
+    return found
 
 
 def run_sqlsmith(cluster, seed, seconds):
-    """Returns whether no internal error was logged. Destroying the cluster reports a crash."""
+    """Returns whether every error was excused or PostgreSQL's own. Destroying the cluster reports a crash."""
     with contextlib.closing(Oracle(cluster)) as oracle:
-        prepare(cluster, oracle, seed)
-        queries = 0
-        for site in cluster.sites:
-            target = make_conninfo(cluster.url(site), user=ROLE, password=ROLE)
-            done = subprocess.run(["timeout", str(seconds / cluster.site_count), "sqlsmith", f"--target={target}",
-                                   f"--seed={seed + site}", "--exclude-catalog", "--verbose"],
-                                  capture_output=True, text=True, errors="replace")
-            assert done.returncode == 124, f"sqlsmith ended early: {done.stderr[-2000:]}"
-            queries += sum(map(len, re.findall(r"^[.eSCt]+$", done.stderr, re.MULTILINE)))
-        internal = collections.Counter(message for log in cluster.recent_logs().values()
-                                       for sqlstate, message in LOGGED.findall(log) if sqlstate == INTERNAL_ERROR)
-    print(f"{queries} statements; {internal.total()} internal errors")
-    for message, count in internal.most_common():
-        print(f"{count:6} {message}")
-    return not internal
+        prepare(oracle, seed)
+        sent = sum(send_statements(cluster, site, seed, seconds / cluster.site_count) for site in cluster.sites)
+        errors = own_errors(cluster)
+    for error, statements in errors.items():
+        print(f"{len(statements)} x {error}\n{min(statements, key=len)}\n")
+    print(f"{sent} statements; {sum(map(len, errors.values()))} errors that plain PostgreSQL does not raise")
+    return not errors
