@@ -42,12 +42,15 @@ class Round:
                            f"SET enable_partitionwise_{self.pick('join', 'aggregate')} = on")
         yield Statement(switch, cluster_only=True)
 
+    def refill(self, table):
+        return self.writes.insert(table) if table.defers else self.schema.fill(table)
+
     def upkeep(self):
         table = self.schema.table()
         yield Statement(self.pick(
             f"ANALYZE {table.name}", f"VACUUM {table.name}", f"VACUUM (FULL, ANALYZE) {table.name}",
             "DROP INDEX IF EXISTS extra", "TRUNCATE journal",
-            f"CREATE INDEX IF NOT EXISTS extra {self.schema.index(table)}", lambda: self.schema.fill(table),
+            f"CREATE INDEX IF NOT EXISTS extra {self.schema.index(table)}", lambda: self.refill(table),
             f"ALTER TABLE {table.name} ADD IF NOT EXISTS later int DEFAULT 3",
             f"ALTER TABLE {table.name} DROP IF EXISTS later"), many_rows=True)
 

@@ -23,11 +23,13 @@ class Writes:
 
     def on_conflict(self, table):
         arbiters = [arbiter for arbiter in (table.key and f"({table.key})", table.unique) if arbiter]
+        # PostgreSQL refuses a deferrable arbiter, though not always if another is in conflict.
+        on_any = "" if table.defers else "ON CONFLICT DO NOTHING"
         if not arbiters:
-            return "ON CONFLICT DO NOTHING"
+            return on_any
         change = self.pick("n = p.n + 1", "x = p.x + excluded.x, s = excluded.s", "k = excluded.k", "a = excluded.a")
         action = self.pick("NOTHING", f"UPDATE SET {change}", f"UPDATE SET {change} WHERE p.n > excluded.n")
-        return self.pick("ON CONFLICT DO NOTHING", *[f"ON CONFLICT {self.pick(*arbiters)} DO {action}"] * 2)
+        return self.pick(on_any, *[f"ON CONFLICT {self.pick(*arbiters)} DO {action}"] * 2)
 
     def insert(self, table):
         rows = self.pick(lambda: self.schema.rows(self.pick(1, 1, 2, 6)), lambda: self.schema.rows(1),

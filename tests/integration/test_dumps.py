@@ -15,7 +15,7 @@ APPLICATION = """
   CREATE TYPE place AS (city text, tier tier);
   CREATE TYPE span AS RANGE (subtype = float8);
   CREATE DOMAIN email AS text CHECK (VALUE LIKE '%@%');
-  CREATE TABLE customer (name text COLLATE blind PRIMARY KEY, email email, place place, spans span[]);
+  CREATE TABLE customer (name text COLLATE blind PRIMARY KEY, email email UNIQUE, place place, spans span[]);
   CREATE TABLE purchase (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, buyer text COLLATE blind REFERENCES customer,
                          previous int REFERENCES purchase, note text,
                          length int GENERATED ALWAYS AS (length(note)) STORED);
@@ -66,6 +66,7 @@ def check_works(oracle):
     oracle.everywhere("SELECT * FROM total")
     assert len(oracle.everywhere("SELECT id FROM purchase WHERE note % left(md5('9'), 20)")) == 1
     assert oracle.fails("INSERT INTO customer VALUES ('NAME9')", site=2) == "23505"
+    assert oracle.fails("INSERT INTO customer VALUES ('new', '9@x')", site=2) == "23505"
     assert oracle.fails("DELETE FROM purchase WHERE id = 1", site=3) == "23503"
     for site in oracle.cluster.sites:
         assert value(oracle.connection(site), "SELECT nextval('purchase_id_seq')") > 60
