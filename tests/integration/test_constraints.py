@@ -1,6 +1,7 @@
 """Unique and exclusion constraints whose conflicting rows lie at different nodes."""
 import concurrent.futures
 import contextlib
+import itertools
 import random
 import re
 
@@ -173,6 +174,22 @@ def test_the_second_writer_waits_for_the_first(oracle, constraint):
             error = rival.exception()
             assert (error and error.diag.constraint_name) == ("one" if end == "COMMIT" else None)
             second.rollback()
+
+
+@pytest.mark.parametrize("constraint", ["UNIQUE (u)", "EXCLUDE (u WITH =)"])
+def test_a_writer_that_is_waited_for_does_not_wait_in_turn(oracle, constraint):
+    make(oracle, f"u int, {constraint}", "n")
+    waiting = "SELECT count(*) FROM sd.activity WHERE waits_for LIKE '%transaction%'"
+    watcher, second = oracle.cluster.connect(), oracle.cluster.connect(options=f"-c search_path={oracle.schema}")
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        for u, (site, tail) in enumerate(itertools.product(oracle.cluster.sites, ["", "ON CONFLICT DO NOTHING"]), 1):
+            first = oracle.connection(site)
+            first.execute(f"BEGIN; DELETE FROM t WHERE u = {u}")
+            rival = pool.submit(second.execute, f"INSERT INTO t VALUES ({700 + u}, {u})")
+            wait_until(lambda: value(watcher, waiting), "the second to wait")
+            assert first.execute(f"INSERT INTO t VALUES ({800 + u}, {u}) {tail}").rowcount == 1
+            first.execute("COMMIT")
+            assert rival.exception().sqlstate in ("23505", "23P01")
 
 
 def test_racing_writers_leave_each_value_once_while_rows_move(oracle):

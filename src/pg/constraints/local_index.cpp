@@ -133,6 +133,7 @@ bool LocalIndex::scan(const IndexValues& sought, std::vector<FoundRow>& found, s
 
 std::vector<FoundRow> LocalIndex::find(std::string_view entry) {
   const Scoped in{CurrentMemoryContext, executor_->es_query_cxt};
+  const Scoped now{searching_, true};
   prepare_to_search();
   ResetPerTupleExprContext(executor_);
   const IndexValues sought = decode(entry);

@@ -35,7 +35,12 @@ class LocalIndex {
   // Whether two rows with this entry conflict. Under an exclusion constraint they need not.
   bool conflicts_with_itself(std::string_view entry);
 
+  // Whether the index scan that is being advanced is that of find().
+  static bool is_searching() { return searching_; }
+
  private:
+  static inline bool searching_ = false;
+
   void prepare_to_search();
   [[nodiscard]] IndexValues decode(std::string_view entry) const;
   IndexValues values_of(TupleTableSlot* row);

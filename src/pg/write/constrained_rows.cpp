@@ -1,7 +1,6 @@
 #include "pg/write/constrained_rows.hpp"
 
 #include "pg/base/names.hpp"
-#include "pg/catalog/tables.hpp"
 #include "pg/compat.hpp"
 #include "pg/constraints/checks.hpp"
 #include "pg/constraints/local_index.hpp"
@@ -23,15 +22,12 @@ namespace {
 
 TableAmRoutine inner;
 
-bool has_checks(Relation table) {
-  return storage_of(RelationGetRelid(table)) == Storage::kSpread && !constraint_indexes_of(table)->empty();
-}
-
-// The earlier rows are in their indexes by now, as their check requires.
-void before_storing(Relation table) {
-  if (!has_checks(table)) return;
+// Returns whether the table has constraints to check. The earlier rows are in their indexes by now, as a check
+// requires.
+bool before_storing(Relation table) {
+  if (!wrap_constraint_indexes(table)) return false;
   if (is_batch_full() || deferrable_entry_count() >= kBatchEntries) flush_inserts();
-  wrap_indexes(table);
+  return true;
 }
 
 void insert(Relation table, TupleTableSlot* row, CommandId command, int options, BulkInsertStateData* bulk) {
@@ -55,8 +51,6 @@ struct StatementPin {
 };
 
 std::optional<RowPlace> row_in_way_of(Relation table, TupleTableSlot* row) {
-  if (!StatementPin::held) make_in<StatementPin>(row->tts_mcxt);
-  if (!has_checks(table)) return std::nullopt;
   const OwnedContext scratch;
   const Scoped in{CurrentMemoryContext, scratch.get()};
   std::vector<Sought> entries;
@@ -74,8 +68,8 @@ size_t noted_before_speculation = 0;
 void insert_speculatively(Relation table, TupleTableSlot* row, CommandId command, int options,
                           BulkInsertStateData* bulk, uint32 token) {
   const bool blocked = entry([=] {
-    before_storing(table);
-    const auto in_way = row_in_way_of(table, row);
+    if (!StatementPin::held) make_in<StatementPin>(row->tts_mcxt);
+    const auto in_way = before_storing(table) ? row_in_way_of(table, row) : std::nullopt;
     if (!in_way) return false;
     announce_conflict(table, in_way->tid_here());
     remote_row::mark_stored(table, row, unplaced_tid());
@@ -149,8 +143,7 @@ TM_Result update(Relation table, ItemPointer tid, TupleTableSlot* row, CommandId
     const auto store = [=] {
       return inner.tuple_update(table, tid, row, command, snapshot, crosscheck, wait, failure, mode, indexes);
     };
-    if (!has_checks(table)) return call(store);
-    before_storing(table);
+    if (!before_storing(table)) return call(store);
     const NodeId old_node = place_of(tid).node;
     std::vector<Oid> unchanged = unchanged_indexes(table, tid, row);
     const TM_Result result = call(store);

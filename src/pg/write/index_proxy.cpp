@@ -4,6 +4,8 @@
 
 #include "pg/catalog/tables.hpp"
 #include "pg/constraints/checks.hpp"
+#include "pg/constraints/local_index.hpp"
+#include "pg/constraints/violations.hpp"
 #include "pg/rows/stored_table.hpp"
 #include "pg/write/rechecks.hpp"
 #include "pg/write/routed_tables.hpp"
@@ -50,12 +52,22 @@ ItemPointerData stand_in_tid() {
   return tid;
 }
 
+// Whether this site's index passes over others' uncommitted rows, and leaves them to the origin's check. That can
+// overtake a row whose writer is waiting for this transaction, where the index would wait in turn.
+bool leaves_rivals_to_origin(Relation table, Relation index) {
+  if (!index->rd_index->indisvalid || storage_of(RelationGetRelid(table)) != Storage::kSpread) return false;
+  const ConstraintIndexPtr described = constraint_index(table, RelationGetRelid(index));
+  return described && described->spans_nodes && !described->deferrable &&
+         !recorded_layout(table->rd_id)->placement().wholly_at(this_node());
+}
+
 struct IndexEntry {
   Relation table;
   Relation index;
   const Datum* values;
   const bool* nulls;
   ItemPointerData tid;
+  bool rivals_left = false;
 
   // Empty if this site's own index can judge it.
   [[nodiscard]] std::optional<Sought> for_other_nodes() const {
@@ -63,7 +75,8 @@ struct IndexEntry {
     if (is_here && (table->rd_tableam == GetHeapamTableAmRoutine() || StoredTable::is_indexing())) return std::nullopt;
     ConstraintIndexPtr described = constraint_index(table, RelationGetRelid(index));
     if (!described) return std::nullopt;
-    if (is_here && (!described->spans_nodes || recorded_layout(table->rd_id)->placement().wholly_at(this_node()))) {
+    if (is_here && !rivals_left &&
+        (!described->spans_nodes || recorded_layout(table->rd_id)->placement().wholly_at(this_node()))) {
       return std::nullopt;
     }
     auto entry = described->entry_of(values, nulls);
@@ -95,6 +108,19 @@ struct IndexEntry {
     return false;
   }
 
+  // Among the rows here whose fate is settled. Unless `may_fail`, a conflict is an error.
+  [[nodiscard]] bool is_unique_here(bool may_fail) const {
+    const ConstraintIndexPtr described = constraint_index(table, RelationGetRelid(index));
+    const std::string entry = described->entry_of(values, nulls).value();
+    for (const FoundRow& row : LocalIndex{table, described}.find(entry)) {
+      if (same_tid(row.tid, tid) || row.inserter != InvalidTransactionId || row.deleter != InvalidTransactionId)
+        continue;
+      if (may_fail) return false;
+      throw violation(*described, entry, row.entry);
+    }
+    return true;
+  }
+
   // Returns false if that is for this site's own index to do.
   [[nodiscard]] bool recheck_at_nodes() const {
     const auto sought = for_other_nodes();
@@ -123,11 +149,18 @@ bool insert_entry(Relation index, Datum* values, bool* nulls, ItemPointer tid, R
     return entry([&] { return stored.recheck_at_nodes(); }) ||
            insert_here(index, values, nulls, tid, table, check, unchanged, info);
   }
-  const bool alone = is_remote(tid) || insert_here(index, values, nulls, tid, table, check, unchanged, info);
   const bool excludes = index->rd_index->indisexclusion;
+  IndexEntry added{table, index, values, nulls, *tid};
+  bool alone = true;
+  if (!is_remote(tid)) {
+    added.rivals_left =
+        !excludes && check != UNIQUE_CHECK_NO && entry([=] { return leaves_rivals_to_origin(table, index); });
+    alone = insert_here(index, values, nulls, tid, table, added.rivals_left ? UNIQUE_CHECK_PARTIAL : check, unchanged,
+                        info);
+    if (added.rivals_left && !alone) alone = entry([&] { return added.is_unique_here(check == UNIQUE_CHECK_PARTIAL); });
+  }
   if (!excludes && (check == UNIQUE_CHECK_NO || (check == UNIQUE_CHECK_PARTIAL && !alone))) return alone;
   return entry([&] {
-    const IndexEntry added{table, index, values, nulls, *tid};
     const bool opposed = added.is_opposed();
     if (excludes && (opposed || is_remote(tid))) give_verdict(added, opposed);
     return alone && !opposed;
@@ -150,6 +183,17 @@ bool find_settled(IndexScanDesc scan, const ItemPointerData& tid) {
   return true;
 }
 
+bool next_but_for_rivals(IndexScanDesc scan, ScanDirection direction) {
+  while (by_access_method[scan->indexRelation->rd_rel->relam].get_tuple(scan, direction)) {
+    SnapshotData dirty{.snapshot_type = SNAPSHOT_DIRTY};
+    ItemPointerData tid = scan->xs_heaptid;
+    if (!table_index_fetch_tuple_check(scan->heapRelation, &tid, &dirty, nullptr) || dirty.xmin == InvalidTransactionId)
+      return true;
+    scan->kill_prior_tuple = false;
+  }
+  return false;
+}
+
 bool next_entry(IndexScanDesc scan, ScanDirection direction) {
   const FormData_pg_index& index = *scan->indexRelation->rd_index;
   if (scan->xs_snapshot->snapshot_type == SNAPSHOT_DIRTY) {
@@ -159,6 +203,10 @@ bool next_entry(IndexScanDesc scan, ScanDirection direction) {
     if (in_way_confirmed && in_way.relid == index.indrelid) return find_settled(scan, std::exchange(in_way, {}).tid);
     const bool is_recheck = to_recheck.relid == index.indrelid && index.indisexclusion && !index.indimmediate;
     if (is_recheck && entry([=] { return recheck_exclusion(scan); })) return false;
+    if (!LocalIndex::is_searching() &&
+        entry([=] { return leaves_rivals_to_origin(scan->heapRelation, scan->indexRelation); })) {
+      return next_but_for_rivals(scan, direction);
+    }
   }
   return by_access_method[scan->indexRelation->rd_rel->relam].get_tuple(scan, direction);
 }
@@ -178,6 +226,13 @@ void wrap_indexes(Relation table) {
     }
     RelationClose(index);
   }
+}
+
+bool wrap_constraint_indexes(Relation table) {
+  const bool has_some =
+      storage_of(RelationGetRelid(table)) == Storage::kSpread && !constraint_indexes_of(table)->empty();
+  if (has_some) wrap_indexes(table);
+  return has_some;
 }
 
 void expect_entries(NewRows rows) {

@@ -14,6 +14,9 @@ namespace spindle::pg {
 
 // Call it while a statement has the indexes open, before it indexes a remote row. It does no harm to others.
 void wrap_indexes(Relation table);
+// The same if the table has constraints that need the origin, and says whether. Until the indexes are open, it may not
+// last.
+bool wrap_constraint_indexes(Relation table);
 
 // The rows that PostgreSQL indexes next.
 struct NewRows {

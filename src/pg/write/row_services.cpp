@@ -3,6 +3,7 @@
 #include "pg/catalog/tables.hpp"
 #include "pg/compat.hpp"
 #include "pg/rows/stored_table.hpp"
+#include "pg/write/index_proxy.hpp"
 
 namespace spindle::pg {
 namespace {
@@ -103,6 +104,7 @@ void delete_row(core::Reader& request, core::Writer& reply) {
 
 void update_row(core::Reader& request, core::Writer& reply) {
   AskedRow row{request, RowExclusiveLock};
+  wrap_constraint_indexes(row.relation());
   const bool wait = request.get<bool>();
   row.update(wait, request, reply);
 }
@@ -125,6 +127,7 @@ void insert_rows(core::Reader& in, core::Writer& reply) {
   GetCurrentCommandId(true);
   outcome.xmin = call(GetCurrentTransactionId);
   StoredTable table{relid};
+  wrap_constraint_indexes(table.relation());
   if (request.arbiters) {
     const auto [inserted, tid] = table.insert_unless_in_conflict(request.rows, request.command, *request.arbiters);
     outcome.conflict = !inserted;

@@ -52,7 +52,10 @@ void route_target(Oid relid, char kind, CmdType command, Routes& routes) {
     if (command == CMD_INSERT && storage_of(relid) == Storage::kPlain && references_spread_table(relid)) {
       put_proxy_under(relid, routes);
     }
-    return route(relid, routes);
+    route(relid, routes);
+    // ON CONFLICT looks into the indexes before it turns to the table.
+    if (command == CMD_INSERT && routes) wrap_constraint_indexes(OpenRelation{relid, NoLock}.get());
+    return;
   }
   // Any partition may get a row, and must not begin to spread unseen in the meantime.
   const List* partitions = call([=] { return find_all_inheritors(relid, RowExclusiveLock, nullptr); });
