@@ -13,10 +13,11 @@ from .run import Tally, play
 ROLE = "smith"
 FAILURE = re.compile(rf"^(\w{{5}}) {ROLE} ERROR:  (.*)\n(?:.*\n)*?\1 {ROLE} STATEMENT:  (.*(?:\n\t.*)*)", re.MULTILINE)
 INTERNAL_ERROR = "XX000"
-# The parser raises this one, also in statements on schema sd, which the plain database cannot judge.
-PARSER_ERROR = "failed to find conversion function from unknown to text"
-# Timeouts, refusals, and errors that depend on which rows a plan happens to visit.
+# Timeouts, refusals, and errors that depend on volatile values or on which rows a plan happens to visit.
 EXCUSED = ("57014", "0A000", "21", "22", "23", "44")
+EXCUSED_MESSAGES = ("new row violates row-level security policy",
+                    # The parser's, also in statements on schema sd, which the plain database cannot judge.
+                    "failed to find conversion function from unknown to text")
 
 
 def prepare(oracle, seed):
@@ -45,7 +46,7 @@ def own_errors(cluster):
     found = collections.defaultdict(list)
     for log in cluster.recent_logs().values():
         for sqlstate, message, sql in FAILURE.findall(log):
-            if sqlstate.startswith(EXCUSED) or message == PARSER_ERROR:
+            if sqlstate.startswith(EXCUSED) or message.startswith(EXCUSED_MESSAGES):
                 continue
             with plain.transaction(force_rollback=True):
                 expected = observe(plain, sql, None, ordered=True).sqlstate
