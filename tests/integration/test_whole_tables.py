@@ -135,7 +135,7 @@ def test_a_constraint_that_reads_tables_is_validated_against_all_their_rows(orac
         CREATE TABLE u (id int PRIMARY KEY, code code);
         INSERT INTO u SELECT n, 91 - n FROM generate_series(1, 90) n;
         CREATE FUNCTION known(int) RETURNS bool IMMUTABLE LANGUAGE sql
-          AS 'SELECT EXISTS (SELECT FROM t WHERE id = $1)'""")
+          RETURN EXISTS (SELECT FROM t WHERE id = $1)""")
     oracle.spread("t", "u")
     for sql in "CREATE INDEX ON u (known(code))", "ALTER DOMAIN code ADD CHECK (known(VALUE))":
         with pytest.raises(errors.FeatureNotSupported):
