@@ -1,4 +1,5 @@
 """What concurrent transactions see of each other across sites."""
+import concurrent.futures
 import contextlib
 import random
 import subprocess
@@ -343,6 +344,42 @@ def test_a_users_prepared_transaction_counts_from_its_commit(bank):
         writer.execute(f"COMMIT PREPARED '{bank.schema}'")
     assert value(reader, "SELECT cash FROM till") == value(late, "SELECT cash FROM till") == 0
     assert value(bank.connect(1), "SELECT cash FROM till") == 1
+
+
+@pytest.mark.parametrize("writer, result", [
+    ("WITH gone AS (DELETE FROM account a WHERE {gate} AND NOT EXISTS (SELECT FROM card WHERE card.id = a.id) "
+     "RETURNING 1) SELECT count(*) FROM gone", 0),
+    ("SELECT (SELECT count(*) FROM (SELECT FROM account WHERE {gate} FOR SHARE) a) + count(*) FROM card",
+     2 * ACCOUNTS),
+])
+def test_a_writer_whose_rows_are_to_move_sees_no_half_of_a_transaction(bank, writer, result):
+    bank.run("""CREATE TABLE card AS SELECT id FROM account;
+                CREATE FUNCTION gate() RETURNS bool LANGUAGE sql
+                AS 'SELECT pg_advisory_xact_lock_shared(7) IS NOT NULL'""")
+    keeper = bank.connect(1)
+    keeper.execute("SELECT pg_advisory_lock(7)")
+    writing = bank.start(value, bank.connect(2), writer.format(gate="(SELECT gate())"))
+    bank.await_lock_waiters(1)
+    bank.run("INSERT INTO account VALUES (0, 0), (1000, 0); INSERT INTO card VALUES (0), (1000)", site=3)
+    moving = bank.start(split_further, bank)
+    concurrent.futures.wait([moving], timeout=1.5)  # Enough for the rows to move, if they could.
+    keeper.execute("SELECT pg_advisory_unlock(7)")
+    assert writing.result() == result
+    moving.result()
+
+
+def test_a_concurrent_refresh_at_another_site_leaves_older_snapshots_alone(bank):
+    bank.run("CREATE MATERIALIZED VIEW ledger AS TABLE account; CREATE UNIQUE INDEX ON ledger (id)")
+    contents = "SELECT array[count(*), sum(balance)] FROM ledger"
+    readers = [bank.begin(site, REPEATABLE) for site in bank.cluster.sites]
+    for reader in readers:
+        assert value(reader, contents) == [ACCOUNTS, TOTAL]
+    bank.run("UPDATE account SET balance = balance + 1 WHERE id > 10; DELETE FROM account WHERE id = 1")
+    bank.run("REFRESH MATERIALIZED VIEW CONCURRENTLY ledger", site=2)
+    for reader in readers:
+        assert value(reader, contents) == [ACCOUNTS, TOTAL]
+        reader.execute("COMMIT")
+        assert value(reader, contents) == [ACCOUNTS - 1, TOTAL - BALANCE + ACCOUNTS - 10]
 
 
 def importing(bank, exporter):

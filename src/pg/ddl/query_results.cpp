@@ -37,10 +37,6 @@ constexpr const char* kTableDefinition = R"(
     (SELECT 'TABLESPACE ' || quote_ident(spcname) FROM pg_tablespace WHERE oid = c.reltablespace))
   FROM pg_class c WHERE c.oid = $1::oid)";
 
-constexpr const char* kHasPlainUniqueIndex = R"(
-  SELECT FROM pg_index
-  WHERE indrelid = $1::oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL)";
-
 const Service kEmptyView{"ddl.empty_view", [](core::Reader& request, core::Writer&) {
                            const Oid relid = request.get<RelationName>().resolve(AccessExclusiveLock);
                            const bool populated = request.get<bool>();
@@ -84,22 +80,17 @@ void run_patiently(const Statement& statement, Node* tree, int lock_timeout_ms) 
   statement.run_as_subcommand(tree);
 }
 
-// CONCURRENTLY compares with the old rows, which works only where they are. Elsewhere it becomes a plain refresh,
-// unless PostgreSQL is about to refuse it.
-bool refreshes_in_place(const RefreshMatViewStmt* refresh, Oid view) {
-  return refresh->concurrent && (storage_of(view) == Storage::kPlain || refresh->skipData || !is_populated(view) ||
-                                 run_sql_as_site(kHasPlainUniqueIndex, {std::to_string(view)}).empty());
-}
-
 void refresh_once(const Statement& statement) {
   auto* refresh = castNode(RefreshMatViewStmt, copy_node(statement.tree()));
   const Oid view =
       call([=] { return RangeVarGetRelidExtended(refresh->relation, ExclusiveLock, 0, compat::kMayRefresh, nullptr); });
   const bool is_view = call([=] { return get_rel_relkind(view); }) == RELKIND_MATVIEW;
-  if (!is_view || storage_of(view) == Storage::kOrdinary || refreshes_in_place(refresh, view)) {
+  // CONCURRENTLY applies the differences with ordinary statements, which reach the rows wherever they are.
+  if (is_view && refresh->concurrent && storage_of(view) == Storage::kSpread)
+    lock_everywhere({&view, 1}, ExclusiveLock);
+  if (!is_view || storage_of(view) == Storage::kOrdinary || refresh->concurrent) {
     return statement.run_as_subcommand(as_node(refresh));
   }
-  refresh->concurrent = false;
   lock_everywhere({&view, 1}, AccessExclusiveLock);
   statement.run_as_subcommand(as_node(refresh));
   empty_view_elsewhere(view);

@@ -189,6 +189,9 @@ class Dispatcher {
       return;
     }
     if (core::follows_rows(call_.snapshot.reading(), call_.step.access != Access::kRead)) {
+      if (!call_.snapshot.reads_alone()) {  // Its targets were held in place, except at nodes that did not answer.
+        throw Error{ERRCODE_T_R_SERIALIZATION_FAILURE, "could not serialize access due to a concurrent move of rows"};
+      }
       if (std::exchange(stuck_before_, true)) move_wait_.pause(table.relid);
       call_.snapshot.renew(route_of(call_.step, call_.values, std::nullopt).nodes);
     } else {

@@ -11,15 +11,17 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::seconds kRemembered{30};
+constexpr size_t kSlots = 4096;
 
 struct Silences {
-  std::array<std::atomic<Clock::time_point>, 4096> until;
+  std::array<std::atomic<Clock::time_point>, kSlots> until;
+  std::array<std::atomic<bool>, kSlots> suspected;
 };
 Shared<Silences> silences{"spindle silences"};
 
-std::atomic<Clock::time_point>& silent_until(NodeId node) {
-  return silences->until[(MyDatabaseId * 67 + static_cast<uint32_t>(node)) % silences->until.size()];
-}
+size_t slot_of(NodeId node) { return (MyDatabaseId * 67 + static_cast<uint32_t>(node)) % kSlots; }
+
+std::atomic<Clock::time_point>& silent_until(NodeId node) { return silences->until[slot_of(node)]; }
 
 }  // namespace
 
@@ -31,7 +33,11 @@ void note_sign_of_life(NodeId node) {
 
 bool is_silent(NodeId node) { return silent_until(node).load() > Clock::now(); }
 
-Poll poll(const Service& service, std::span<const NodeId> nodes, std::string_view request) {
+void suspect_silence(NodeId node) { silences->suspected[slot_of(node)] = true; }
+
+bool take_suspicion(NodeId node) { return silences->suspected[slot_of(node)].exchange(false); }
+
+Poll poll(const Service& service, std::span<const NodeId> nodes, std::string_view request, Stay stay) {
   Poll result;
   const auto attempt = [&](NodeId node, const auto& work) {
     try {
@@ -47,7 +53,7 @@ Poll poll(const Service& service, std::span<const NodeId> nodes, std::string_vie
     if (is_silent(node)) {
       result.unheard.push_back(node);
     } else {
-      attempt(node, [&] { asked.emplace_back(node, service.send(node, request, Stay::kNo)); });
+      attempt(node, [&] { asked.emplace_back(node, service.send(node, request, stay)); });
     }
   }
   for (const auto& one : asked) attempt(one.first, [&] { result.replies.emplace_back(one.second.get()); });

@@ -11,6 +11,10 @@ void note_silence(NodeId node);
 void note_sign_of_life(NodeId node);
 bool is_silent(NodeId node);
 
+// For a process that cannot ask the node itself. A background job takes the suspicion, and asks.
+void suspect_silence(NodeId node);
+bool take_suspicion(NodeId node);
+
 struct Poll {
   std::vector<std::string> replies;
   std::vector<std::pair<NodeId, Error>> unreachable;
@@ -18,6 +22,6 @@ struct Poll {
 };
 
 // Calls a service at once at those of the nodes that are not silent, for whatever replies can be had.
-Poll poll(const Service& service, std::span<const NodeId> nodes, std::string_view request = {});
+Poll poll(const Service& service, std::span<const NodeId> nodes, std::string_view request = {}, Stay stay = Stay::kNo);
 
 }  // namespace spindle::pg

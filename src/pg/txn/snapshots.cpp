@@ -7,6 +7,7 @@
 #include "pg/reads/bounds.hpp"
 #include "pg/remote/service.hpp"
 #include "pg/txn/statements.hpp"
+#include "pg/txn/targets.hpp"
 
 extern "C" {
 #include "tcop/pquery.h"
@@ -129,13 +130,17 @@ ScanSnapshot::ScanSnapshot(const EState* executor, bool only_scan, bool locks_ro
       late_(Moment::is_in_use(executor->es_snapshot)),
       moment_(Moment::of(executor->es_snapshot)) {
   check_snapshot_has_time();
-  open_ = !moment_ && only_scan && !is_opening_cursor();
+  only_scan_ = !moment_ && only_scan;
+  open_ = only_scan_ && !is_opening_cursor();
   if (open_) {
     own_serves_ = !may_lack_prepared();
     return;
   }
   if (!moment_) moment_ = std::make_shared<Moment>(late_);
-  if (!moment_->is_set()) moment_->agree_with_all();
+  if (!moment_->is_set()) {
+    hold_targets_in_place(executor->es_plannedstmt);
+    moment_->agree_with_all();
+  }
   moment_->impose(executor->es_snapshot, Reads::of_plan(executor->es_plannedstmt, executor->es_param_list_info));
   own_serves_ = moment_->is_exact();
 }

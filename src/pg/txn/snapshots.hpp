@@ -54,6 +54,8 @@ class ScanSnapshot {
   // writer whose rows have moved.
   void renew(std::span<const NodeId> nodes);
 
+  // Whether nothing else in the statement depends on this scan's time.
+  [[nodiscard]] bool reads_alone() const { return only_scan_; }
   [[nodiscard]] Reading reading() const;
   [[nodiscard]] SnapshotRef reference() const;
   // What a foreign key's action checks the rows that it changes against.
@@ -69,6 +71,7 @@ class ScanSnapshot {
   bool late_;
   std::shared_ptr<Moment> moment_;
   std::vector<NodeId> asked_;
+  bool only_scan_ = false;
   bool open_ = false;
   bool own_serves_ = true;
 };

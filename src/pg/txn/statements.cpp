@@ -6,6 +6,7 @@
 #include "pg/catalog/tables.hpp"
 #include "pg/txn/exports.hpp"
 #include "pg/txn/stable_functions.hpp"
+#include "pg/txn/targets.hpp"
 
 extern "C" {
 #include "access/parallel.h"
@@ -88,6 +89,7 @@ void before_start(const QueryDesc* query) {
   if (!moment->is_set()) {
     const Storage reach = reach_of(statement);
     if (reach == Storage::kOrdinary) return;  // Left to the first of its functions' queries that reads a table.
+    hold_targets_in_place(statement);
     reach == Storage::kSpread || has_spread_tables() ? moment->agree_with_all() : moment->set_here();
   }
   moment->impose(query->snapshot, reads);
