@@ -94,6 +94,21 @@ def within(seconds):
     assert time.monotonic() - start < seconds
 
 
+def test_a_frozen_origin_loses_its_locks_and_slows_no_plan(bank):
+    origin, session = bank.begin(3), bank.connect(2)
+    assert value(session, SUM) == TOTAL
+    bank.add(origin, 2, 1000)
+    with frozen(bank.cluster, 3):
+        session.execute("SET statement_timeout = '90s'")
+        bank.add(session, 2, 1)
+        with within(3.5):  # Less than the wait for a connection.
+            assert value(session, "SELECT a.balance + b.balance FROM account a, account b "
+                         f"WHERE a.id = {bank.keys[1][0]} AND b.id = {bank.keys[2][0]}") == 2 * BALANCE + 1
+    with pytest.raises(psycopg.OperationalError):
+        origin.execute("COMMIT")
+    assert bank.balance(session, 2) == BALANCE + 1
+
+
 def test_commit_and_rollback_reach_every_site(bank):
     session, expected = bank.connect(1), {}
     for writers in [2], [1, 2], [2, 3], [1, 2, 3]:

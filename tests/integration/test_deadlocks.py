@@ -343,3 +343,13 @@ def test_activity_shows_what_is_in_doubt(stage):
     assert [row.node for row in rows if row.state == "unreachable"] == ["site1"]
     stage.cluster.start()
     assert result.result() is None
+
+
+def test_a_victim_at_one_site_stops_waiting_at_another(stage):
+    """The first is site 3's own victim while it also waits at site 2. Its lock at site 1 must not make a second."""
+    keys = stage.first_key
+    stage.admin.execute(f"DELETE FROM t WHERE id IN ({keys[2] + 5}, {keys[3] + 5})")
+    insert = f"INSERT INTO t VALUES ({keys[2] + 5}), ({keys[3] + 5})"
+    first, second = stage.begin(1, stage.update(1), stage.update(3)), stage.begin(2, insert)
+    results = stage.blocked(first, insert), stage.finish(second, f"{stage.update(3)}; {stage.update(1)}")
+    assert len(victims(*results)) == 1

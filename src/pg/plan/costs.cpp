@@ -5,7 +5,7 @@
 #include "pg/base/names.hpp"
 #include "pg/catalog/images.hpp"
 #include "pg/remote/confinement.hpp"
-#include "pg/remote/service.hpp"
+#include "pg/remote/silence.hpp"
 #include "pg/statistics/sample.hpp"
 
 extern "C" {
@@ -52,15 +52,10 @@ Size guess_size(const core::Placement& placement, const RelOptInfo* table, const
 }
 
 std::optional<Size> ask_size(Oid relid, const core::Placement& placement) {
+  const Poll answers = poll(kEstimate, placement.nodes(), core::encode(RelationName::of(relid)));
+  if (!answers.unheard.empty()) return std::nullopt;  // The query may well not need that node.
   Size total;
-  try {
-    for (const auto& reply : kEstimate.call_each(placement.nodes(), core::encode(RelationName::of(relid)), Stay::kNo)) {
-      total += core::decode<Size>(reply);
-    }
-  } catch (const Error& error) {
-    if (error.sqlstate() != ERRCODE_CONNECTION_FAILURE) throw;
-    return std::nullopt;  // The query may well not need that node.
-  }
+  for (const std::string& reply : answers.replies) total += core::decode<Size>(reply);
   return total;
 }
 

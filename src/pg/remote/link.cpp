@@ -228,11 +228,37 @@ bool Link::take_answer() {
   return true;
 }
 
-void Link::wait_for(const Exchange& exchange) {
-  while (exchange.link != nullptr) {
+// The transaction keeps its other locks until it hears that it was a victim, and they could make another one.
+void Link::heed_deadlock() {
+  const bool had_failed = failure_.has_value();
+  try {
     guarded([this] {
-      if (!take_answer()) connection_->receive();
+      connection_->receive({});
+      while (!under_way_.empty() && take_answer()) {
+      }
     });
+  } catch (const Error& error) {
+    if (error.sqlstate() != ERRCODE_CONNECTION_FAILURE) throw;  // That is for whoever awaits its answers.
+  }
+  if (!had_failed && failure_ && failure_->error.sqlstate() == ERRCODE_T_R_DEADLOCK_DETECTED) {
+    throw Error{failure_->error};
+  }
+}
+
+void Link::wait_for(const Exchange& exchange) {
+  constexpr milliseconds kBetweenLooksAround{50};
+  const auto also_works = [this](const Link* link) { return link != this && !link->under_way_.empty(); };
+  const bool alone = std::ranges::none_of(used_links, also_works);
+  auto next_look = std::chrono::steady_clock::now() + kBetweenLooksAround;
+  while (exchange.link != nullptr) {
+    guarded([&] {
+      if (!take_answer()) alone ? connection_->receive() : connection_->receive(kBetweenLooksAround);
+    });
+    if (alone || exchange.link == nullptr || std::chrono::steady_clock::now() < next_look) continue;
+    next_look = std::chrono::steady_clock::now() + kBetweenLooksAround;
+    for (Link* link : used_links) {
+      if (also_works(link)) link->heed_deadlock();
+    }
   }
 }
 

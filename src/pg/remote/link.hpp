@@ -87,6 +87,7 @@ class Link {
   void put(const Frame& frame);
   void put(std::string_view frame);
   bool take_answer();
+  void heed_deadlock();
   // Runs an operation on the connection, and handles its loss.
   template <class F>
   void guarded(F operation);

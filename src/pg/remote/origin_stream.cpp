@@ -2,6 +2,7 @@
 
 #include "pg/base/handles.hpp"
 #include "pg/compat.hpp"
+#include "pg/remote/silence.hpp"
 
 extern "C" {
 #include "libpq/libpq.h"
@@ -19,10 +20,29 @@ namespace {
 constexpr char kCopyBothResponse = 'W';
 constexpr char kCopyData = 'd';
 
+constexpr std::chrono::milliseconds kIdleBeforeSuspicion{5000};
+constexpr std::chrono::seconds kLongestSilence{20};
+
 [[noreturn]] void leave() {
   whereToSendOutput = DestNone;
   proc_exit(0);
 }
+
+// The kernel of a frozen server still answers keepalives. Its transactions must not keep their locks and rows for ever.
+class OriginWatch {
+ public:
+  bool is_lost(NodeId origin) {
+    const auto now = std::chrono::steady_clock::now();
+    if (!idle_since_) idle_since_ = last_alive_ = now;
+    if (now - *idle_since_ >= kIdleBeforeSuspicion) suspect_silence(origin);
+    if (!is_silent(origin)) last_alive_ = now;
+    return now - last_alive_ > kLongestSilence;
+  }
+
+ private:
+  std::optional<std::chrono::steady_clock::time_point> idle_since_;
+  std::chrono::steady_clock::time_point last_alive_;
+};
 
 }  // namespace
 
@@ -39,17 +59,22 @@ OriginStream::OriginStream() {
   });
 }
 
-void OriginStream::idle(bool in_transaction) const {
+void OriginStream::idle(std::optional<NodeId> working_for) const {
   long timeout_ms = -1;
-  if (in_transaction) {
+  OriginWatch watch;
+  if (working_for) {
+    timeout_ms = kIdleBeforeSuspicion.count();
     InvalidateCatalogSnapshotConditionally();
   } else if (const long unreported_for_ms = pgstat_report_stat(false); unreported_for_ms > 0) {
     timeout_ms = std::min(unreported_for_ms, 1000L);  // Autovacuum and the splitter act on these counts.
   }
-  pgstat_report_activity(in_transaction ? STATE_IDLEINTRANSACTION : STATE_IDLE, nullptr);
+  pgstat_report_activity(working_for ? STATE_IDLEINTRANSACTION : STATE_IDLE, nullptr);
   ModifyWaitEvent(FeBeWaitSet, FeBeWaitSetSocketPos, WL_SOCKET_READABLE, nullptr);
   for (WaitEvent event{}; (event.events & WL_SOCKET_READABLE) == 0;) {
-    if (WaitEventSetWait(FeBeWaitSet, timeout_ms, &event, 1, WAIT_EVENT_CLIENT_READ) == 0) {
+    const bool timed_out = WaitEventSetWait(FeBeWaitSet, timeout_ms, &event, 1, WAIT_EVENT_CLIENT_READ) == 0;
+    if (working_for && (event.events & WL_SOCKET_READABLE) == 0 && watch.is_lost(*working_for)) leave();
+    if (timed_out) {
+      if (working_for) continue;
       pgstat_report_stat(true);
       timeout_ms = -1;
     } else if ((event.events & WL_POSTMASTER_DEATH) != 0) {
@@ -65,13 +90,13 @@ void OriginStream::idle(bool in_transaction) const {
   pgstat_report_activity(STATE_FASTPATH, nullptr);
 }
 
-std::string_view OriginStream::receive(bool in_transaction) {
+std::string_view OriginStream::receive(std::optional<NodeId> working_for) {
   call([&] {
     // Plain TCP buffers nothing that we cannot see, so waiting first saves a read that would find nothing.
     bool wait = !MyProcPort->ssl_in_use && !compat::client_input_is_buffered();
     unsigned char type = 0;
     for (int got = 0; got == 0; wait = true) {
-      if (wait) idle(in_transaction);
+      if (wait) idle(working_for);
       pq_startmsgread();
       got = pq_getbyte_if_available(&type);
       if (got == 0) pq_endmsgread();

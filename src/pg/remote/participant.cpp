@@ -66,6 +66,7 @@ class Participant {
   [[nodiscard]] protocol::Answer answer(bool succeeded) const;
 
   bool open_ = false;
+  NodeId origin_{};
   // After an error, requests that were already on their way are refused until the origin rolls back too.
   bool failed_ = false;
   std::string prepared_gid_;
@@ -133,6 +134,7 @@ void Participant::finish(std::optional<Timestamp> commit_time) {
 void Participant::perform_call(core::Reader& in, core::Writer& out) {
   const auto header = in.get<protocol::Call>();
   work_for(header.origin);
+  origin_ = header.origin.node;
   set_retrying(header.retrying);
   note_sign_of_life(header.origin.node);
   observe_time(header.clock);
@@ -216,7 +218,7 @@ void Participant::serve() {
   OriginStream stream;
   core::Writer payload;
   for (;;) {
-    core::Reader in{stream.receive(open_)};
+    core::Reader in{stream.receive(open_ ? std::optional{origin_} : std::nullopt)};
     const auto verb = in.get<Verb>();
     const bool answered = verb != Verb::kPost && verb != Verb::kRelease && verb != Verb::kSettings;
     bool succeeded = true;

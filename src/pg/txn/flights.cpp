@@ -9,6 +9,7 @@
 
 extern "C" {
 #include "access/subtrans.h"
+#include "storage/proc.h"
 #include "storage/procarray.h"
 }
 
@@ -106,7 +107,8 @@ bool await_flight(const Flight& flight, Timestamp time, const Reads& reads) {
   // It may have ended just now, and then its rows no longer show as being written.
   const auto has_landed = [&] { return await_landing(flight, time, {}); };
   if (flight.written && !(table = table_in_the_way(flight, *flight.written, reads))) return has_landed();
-  const auto deadline = std::chrono::steady_clock::now() + kLongestDoubt;
+  const auto patience = LockTimeout > 0 ? std::min(kLongestDoubt, milliseconds{LockTimeout}) : kLongestDoubt;
+  const auto deadline = std::chrono::steady_clock::now() + patience;
   while (!await_landing(flight, time, kUsualFlight)) {
     const auto prepared = flight.prepared ? look_up(flight) : std::nullopt;
     if (!prepared) continue;

@@ -29,7 +29,7 @@ void ask_silent_nodes() {
   in_transaction([] {
     for (const NodeId node : is_scalable_database() ? all_nodes() : std::vector<NodeId>{}) {
       try {
-        if (is_silent(node)) kTellTime.call(node, {}, Stay::kNo);
+        if (take_suspicion(node) || is_silent(node)) kTellTime.call(node, {}, Stay::kNo);
       } catch (const Error& error) {
         if (error.sqlstate() != ERRCODE_CONNECTION_FAILURE) throw;
       }
