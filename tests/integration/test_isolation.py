@@ -79,6 +79,13 @@ def split_further(bank):
     return moved
 
 
+def start_moving(bank):
+    """The same in the background. Returns after long enough for the rows to move, unless a writer holds them."""
+    moving = bank.start(split_further, bank)
+    concurrent.futures.wait([moving], timeout=1.5)
+    return moving
+
+
 @pytest.mark.parametrize("skew_ms", [0, MOST_SKEW_MS])
 def test_no_reader_sees_half_a_transfer(skewed, bank, skew_ms):
     def transfer(session):
@@ -259,11 +266,12 @@ def test_repeatable_read_sees_its_own_rows_where_they_now_belong(bank):
             assert value(session, f"{query} WHERE id = {key}") == (BALANCE if key % 2 else 2)
 
 
-def test_read_committed_writer_follows_rows_that_moved(bank):
+def test_read_committed_writer_misses_no_row_that_is_to_move(bank):
     update = "UPDATE account SET balance = balance + 1 WHERE id > (SELECT gate())"
     with paused_statement(bank, bank.connect(1), update) as running:
-        split_further(bank)
+        moving = start_moving(bank)
     assert running.result().rowcount == ACCOUNTS
+    moving.result()
     assert value(bank.connect(2), SUM) == TOTAL + ACCOUNTS
 
 
@@ -361,8 +369,7 @@ def test_a_writer_whose_rows_are_to_move_sees_no_half_of_a_transaction(bank, wri
     writing = bank.start(value, bank.connect(2), writer.format(gate="(SELECT gate())"))
     bank.await_lock_waiters(1)
     bank.run("INSERT INTO account VALUES (0, 0), (1000, 0); INSERT INTO card VALUES (0), (1000)", site=3)
-    moving = bank.start(split_further, bank)
-    concurrent.futures.wait([moving], timeout=1.5)  # Enough for the rows to move, if they could.
+    moving = start_moving(bank)
     keeper.execute("SELECT pg_advisory_unlock(7)")
     assert writing.result() == result
     moving.result()

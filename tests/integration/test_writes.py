@@ -222,7 +222,7 @@ def test_a_writer_waits_and_rechecks(stock, cluster, change):
     assert rows(watcher, "SELECT n, count(*) FROM stock GROUP BY 1 ORDER BY 1") == [(501, 45), (1000, 45)]
 
 
-def test_rows_picked_by_ctid_are_found_after_a_move(stock):
+def test_rows_picked_by_ctid_are_found_though_a_move_is_due(stock):
     deleter, mover = stock.connection(2), stock.cluster.connect(2, options=f"-c search_path={stock.schema}")
     mover.execute("SELECT pg_advisory_lock(41)")
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
@@ -230,7 +230,7 @@ def test_rows_picked_by_ctid_are_found_after_a_move(stock):
                                                    AND (SELECT pg_advisory_xact_lock(41) IS NOT NULL)""")
         wait_until(lambda: value(mover, "SELECT count(*) FROM sd.activity WHERE waits_for LIKE '%advisory%'"))
         mover.execute("SELECT sd_alter_table('stock', capacity => 5)")
-        mover.execute("SELECT sd_settle()")
+        concurrent.futures.wait([deleting], timeout=1)  # Enough for the rows to move, if they could.
         mover.execute("SELECT pg_advisory_unlock(41)")
         assert deleting.result().rowcount == 90
 
