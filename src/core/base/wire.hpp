@@ -30,7 +30,9 @@ template <class T>
 concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 
 template <class T>
-concept Record = requires(T& value) { T::fields(value); };
+concept Record = requires(T& value) {
+  T::fields(value);
+};
 
 class Writer {
  public:
