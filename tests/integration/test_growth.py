@@ -130,9 +130,9 @@ def test_a_shrunken_table_merges_and_becomes_plain_once_no_snapshot_objects(orac
     load(db, "t", 100, key=key)
     settle(db)
     assert not is_plain(db, "t")
-    db.execute("DELETE FROM t WHERE id % 20 <> 0")
     old = oracle.cluster.connect(1)
     old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    db.execute("DELETE FROM t WHERE id % 20 <> 0")
     settle(db)
     assert segments(db, "t") == [("site1", 5)]
     time.sleep(0.4)

@@ -39,6 +39,13 @@ def node_names(connection):
     return column(connection, "SELECT name FROM sd.nodes ORDER BY name")
 
 
+def has_retired(connection):
+    try:
+        return not node_names(connection)
+    except errors.ObjectNotInPrerequisiteState:  # It is doing so during this very query.
+        return False
+
+
 def databases_at(cluster, site):
     return column(cluster.connect(site, dbname="postgres"), "SELECT datname FROM pg_database")
 
@@ -250,7 +257,7 @@ def test_node_that_is_down_goes_only_if_it_holds_nothing(make_cluster):
 
     cluster.start()
     third = cluster.connect(3)
-    wait_until(lambda: not node_names(third), "site3 to learn that it was dropped")
+    wait_until(lambda: has_retired(third), "site3 to learn that it was dropped")
     assert value(third, "SELECT to_regclass('t')") is None
     join(cluster, 3)
     assert_whole(cluster.connect(3))
