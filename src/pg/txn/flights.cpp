@@ -103,17 +103,18 @@ const RowsByTable& Reads::rows() const {
 }
 
 bool await_flight(const Flight& flight, Timestamp time, const Reads& reads) {
-  std::optional<Oid> table;
+  std::optional<Oid> table = flight.written ? table_in_the_way(flight, *flight.written, reads) : std::nullopt;
   // It may have ended just now, and then its rows no longer show as being written.
   const auto has_landed = [&] { return await_landing(flight, time, {}); };
-  if (flight.written && !(table = table_in_the_way(flight, *flight.written, reads))) return has_landed();
+  if (flight.written && !table) return has_landed();
   const auto patience = LockTimeout > 0 ? std::min(kLongestDoubt, milliseconds{LockTimeout}) : kLongestDoubt;
   const auto deadline = std::chrono::steady_clock::now() + patience;
   while (!await_landing(flight, time, kUsualFlight)) {
     const auto prepared = flight.prepared ? look_up(flight) : std::nullopt;
     if (!prepared) continue;
     note_written(flight, prepared->written);
-    if (!table && !(table = table_in_the_way(flight, prepared->written, reads))) return has_landed();
+    if (!table) table = table_in_the_way(flight, prepared->written, reads);
+    if (!table) return has_landed();
     if (std::chrono::steady_clock::now() > deadline) throw held_in_doubt(*table, prepared->id);
   }
   return true;
