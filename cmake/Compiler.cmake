@@ -15,7 +15,8 @@ add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers)
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  # Relative paths let checkouts share results; the sloppiness is what precompiled headers require.
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+  # Relative paths let checkouts share results; the sloppiness is what precompiled headers require. Depend mode
+  # spares a miss the preprocessor's extra run.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
       CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
